@@ -1,0 +1,7 @@
+"""The same as `tfmcgan sample`."""
+
+import sys
+
+from tfmcgan.cli import main
+
+main(["sample", *sys.argv[1:]])

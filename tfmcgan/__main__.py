@@ -1,0 +1,3 @@
+from tfmcgan.cli import main
+
+main()

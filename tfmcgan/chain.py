@@ -1,0 +1,78 @@
+"""What a kernel is, and the one loop that runs any of them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import tensorflow as tf
+
+from tfmcgan import noise
+from tfmcgan.noise import Seed
+
+State: TypeAlias = Any
+"""A tensor, or a nest of tensors, with one row for each chain."""
+
+
+class Info(NamedTuple):
+    """What a step reports for each row. A kernel fills in the fields that it has."""
+
+    log_hastings: tf.Tensor | None = None
+    """log q(x | x′) − log q(x′ | x), Jacobian included: what Metropolis–Hastings adds to the density ratio."""
+    log_auxiliary: tf.Tensor | None = None
+    """log r(x | x′) − log q(x′ | x) for a learned reverse model r: the step's term in the variational bound."""
+    accepted: tf.Tensor | None = None
+
+
+Kernel: TypeAlias = Callable[[State, Seed], tuple[State, Info]]
+
+
+def select(condition: tf.Tensor, chosen: State, other: State) -> State:
+    """Row by row, `chosen` where `condition` holds and `other` elsewhere."""
+
+    def where(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+        return tf.where(tf.reshape(condition, [-1] + [1] * (len(a.shape) - 1)), a, b)
+
+    return tf.nest.map_structure(where, chosen, other)
+
+
+def run_chain(
+    kernel: Kernel,
+    x: State,
+    steps: int | tf.Tensor,
+    seed: int | Seed,
+    *,
+    first_step: int | tf.Tensor = 0,
+    trace: Callable[[State, Info], Any] | None = None,
+) -> Any:
+    """Apply `kernel` to `x` `steps` times, and return the last state.
+
+    `seed` is one integer, or one for each row. Step t draws its noise from the seed and t alone, so
+    a chain continues exactly if `first_step` counts the steps already taken. With `trace`, the result
+    is (last state, `trace(state, info)` of each step stacked along a new first axis).
+    """
+    x = tf.nest.map_structure(tf.convert_to_tensor, x)
+    if not tf.is_tensor(seed):
+        seed = tf.constant(seed, tf.int64)
+    if len(tf.convert_to_tensor(seed).shape) == 0:
+        seed = noise.row_seeds(seed, tf.shape(tf.nest.flatten(x)[0])[0])
+    first_seed = noise.fold(seed, first_step)
+
+    def step(t: tf.Tensor, x: State, seed: Seed, traces: Any) -> tuple[Any, ...]:
+        moved, info = kernel(x, seed)
+        moved = tf.nest.map_structure(lambda new, old: tf.ensure_shape(new, old.shape), moved, x)
+        if trace:
+            traces = tf.nest.map_structure(lambda kept, new: kept.write(t, new), traces, trace(moved, info))
+        return t + 1, moved, noise.advance(seed, 1), traces
+
+    def empty(value: tf.Tensor) -> tf.TensorArray:
+        return tf.TensorArray(value.dtype, size=steps, element_shape=value.shape)
+
+    # The extra step only shows the trace's types; a graph prunes it.
+    traces = tf.nest.map_structure(empty, trace(*kernel(x, first_seed))) if trace else ()
+    _, x, _, traces = tf.while_loop(
+        lambda t, *_: t < steps,
+        step,
+        (0, x, first_seed, traces),
+        # XLA needs the bound to differentiate the loop.
+        maximum_iterations=steps,
+    )
+    return (x, tf.nest.map_structure(lambda kept: kept.stack(), traces)) if trace else x

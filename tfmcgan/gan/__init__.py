@@ -1,0 +1,1 @@
+"""Adversarially trained chains (Song, Zhao and Ermon 2017)."""

@@ -1,0 +1,65 @@
+"""Equation 3 of Song, Zhao and Ermon (2017), in Wasserstein form with a gradient penalty."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfmcgan import noise
+from tfmcgan.chain import Kernel
+from tfmcgan.noise import Seed
+
+Score = Callable[[tf.Tensor], tf.Tensor]
+
+
+class Objective(NamedTuple):
+    wasserstein: tf.Tensor
+    """The critic raises this and the operator lowers it."""
+    penalty: tf.Tensor
+    critic_loss: tf.Tensor
+    """Its gradient for the operator's weights is minus that of `wasserstein`: one pass serves both."""
+
+
+def spread_steps(rows: int, most: int) -> list[int]:
+    """Step counts that cover 1..`most` evenly. Fixed counts keep every shape static."""
+    return [most - row % most for row in range(rows)]
+
+
+def rollout(kernel: Kernel, x: tf.Tensor, steps: Sequence[int], seed: Seed) -> tf.Tensor:
+    """Move row i by `steps[i]` steps, differentiably, with no work on rows that have finished."""
+    order = sorted(range(len(steps)), key=lambda row: -steps[row])
+    x, seed = tf.gather(x, order), tf.gather(seed, order)
+    finished: list[tf.Tensor] = []
+    for t in range(max(steps)):
+        moving = sum(count > t for count in steps)
+        finished.insert(0, x[moving:])
+        x, _ = kernel(x[:moving], noise.fold(seed[:moving], t))
+    place = sorted(range(len(steps)), key=order.__getitem__)
+    return tf.gather(tf.concat([x, *finished], 0), place)
+
+
+def gradient_penalty(critic: Score, real: tf.Tensor, fake: tf.Tensor, seed: Seed, slope: float) -> tf.Tensor:
+    """Mean (‖∇critic‖ − slope)² between real and fake rows (Gulrajani et al. 2017, Equation 3).
+
+    It is taken on one row for each seed, spread evenly over the fakes so that every kind is covered.
+    """
+    rows = seed.shape[0]
+    chosen = [row * fake.shape[0] // rows for row in range(rows)]
+    weight = noise.uniform(seed, [1] * (len(real.shape) - 1), real.dtype)
+    between = tf.stop_gradient(weight * real[:rows] + (1 - weight) * tf.gather(fake, chosen))
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(between)
+        scores = critic(between)
+    squared = tf.reduce_sum(tf.reshape(tape.gradient(scores, between), [rows, -1]) ** 2, 1)
+    # The square root has no gradient at zero.
+    return tf.reduce_mean((tf.sqrt(squared + 1e-12) - slope) ** 2)
+
+
+def objective(
+    critic: Score, real: tf.Tensor, fake: tf.Tensor, seed: Seed, *, penalty_weight: float, slope: float
+) -> Objective:
+    """Score `fake` against `real`. The kinds of fake weigh in by their numbers of rows."""
+    scores = critic(tf.concat([real, fake], 0))
+    wasserstein = tf.reduce_mean(scores[: real.shape[0]]) - tf.reduce_mean(scores[real.shape[0] :])
+    penalty = gradient_penalty(critic, real, fake, seed, slope)
+    return Objective(wasserstein, penalty, penalty_weight * penalty - wasserstein)
