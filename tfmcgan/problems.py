@@ -55,7 +55,8 @@ def gaussian(z: tf.Tensor) -> tf.Tensor:
 # Deaths from stomach cancer, and people at risk, in twenty cities of Missouri.
 _DEATHS = np.array([0, 0, 2, 0, 1, 1, 0, 2, 1, 3, 0, 1, 1, 1, 54, 0, 0, 1, 3, 0], float)
 _AT_RISK = np.array(
-    [1083, 855, 3461, 657, 1208, 1025, 527, 1668, 583, 582, 917, 857, 680, 917, 53637, 874, 395, 581, 588, 383],
+    [1083, 855, 3461, 657, 1208, 1025, 527, 1668, 583, 582,
+     917, 857, 680, 917, 53637, 874, 395, 581, 588, 383],
     float,
 )  # fmt: skip
 
