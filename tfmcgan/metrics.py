@@ -91,7 +91,7 @@ def total_variation(p: np.ndarray, q: np.ndarray) -> float:
 
 
 def transition_matrix(before: np.ndarray, after: np.ndarray, count: int) -> np.ndarray:
-    """P(class after | class before). Columns are the class before and sum to 1, as in the paper's Figure 4."""
+    """P(class after | class before). Columns are the class before and sum to 1, as in Figure 4."""
     moves = np.zeros((count, count))
     np.add.at(moves, (after.ravel(), before.ravel()), 1)
     # A class that no chain started in must not look like a trap, so it gets the average column.
