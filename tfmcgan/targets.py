@@ -39,8 +39,7 @@ class Target:
     @functools.cached_property
     def labels(self) -> tuple[str, ...]:
         """A name for each column that `constrain` returns."""
-        with tf.init_scope():
-            columns = self.constrain(tf.constant(self.start[None])).shape[1]
+        columns = self.constrain(tf.constant(self.start[None])).shape[1]
         return self.part_labels or tuple(f"z[{column}]" for column in range(columns))
 
     @functools.cached_property
@@ -51,13 +50,12 @@ class Target:
             point = locate(self.log_prob, z)
             return point, tf.gradients(point.gradient, z), self.constrain(z)
 
-        with tf.init_scope():
-            compiled = tf.function(derivatives, jit_compile=True, autograph=False)
-            try:
-                # Lowering finds the unsupported operations, without the cost of generating code.
-                compiled.experimental_get_compiler_ir(tf.constant(_near(self.start)))(stage="hlo")
-            except (ValueError, LookupError, tf.errors.OpError):
-                return False
+        compiled = tf.function(derivatives, jit_compile=True, autograph=False)
+        try:
+            # Lowering finds the unsupported operations, without the cost of generating code.
+            compiled.experimental_get_compiler_ir(tf.constant(_near(self.start)))(stage="hlo")
+        except (ValueError, LookupError, tf.errors.OpError):
+            return False
         return True
 
 

@@ -20,7 +20,7 @@ def define(flags: absl_flags.FlagValues) -> None:
         "target",
         None,
         f"one of {', '.join(PROBLEMS)}; or FILE.py:FUNCTION, a log density in TensorFlow operations from a"
-        " float64 [batch, D] tensor to [batch]. The name may also be a pinned TFP joint distribution or a Target",
+        " float64 [batch, D] tensor to [batch]. It may also name a pinned TFP joint distribution",
         flag_values=flags,
     )
     absl_flags.DEFINE_integer("dim", None, "D, for a function", 1, MAX_DIM, flag_values=flags)
