@@ -15,6 +15,7 @@ import tensorflow as tf
 from keras import layers
 
 from tfmcgan.data import Data
+from tfmcgan.features import in_blocks, working_size
 from tfmcgan.files import atomic
 from tfmcgan.holdout import Part, split
 
@@ -24,8 +25,6 @@ FEATURES = 128
 _BATCH = 128
 _PASSES = 4
 _FEWEST_STEPS = 300
-_LONGEST_SIDE = 64
-_VALUES_AT_ONCE = 400_000
 
 _log = logging.getLogger(__name__)
 
@@ -40,9 +39,8 @@ def _network(data: Data) -> keras.Model:
 
     x = states = keras.Input(data.shape)
     if data.is_image:
-        shrink = _LONGEST_SIDE / max(data.shape[:2])
-        if shrink < 1:
-            x = layers.Resizing(*(math.ceil(side * shrink) for side in data.shape[:2]), antialias=True)(x)
+        if working_size(data.shape) != data.shape[:2]:
+            x = layers.Resizing(*working_size(data.shape), antialias=True)(x)
         maps, size = 16, 5
         while max(x.shape[1:3]) > 4:
             x = activate(layers.Conv2D(maps, size, 2, "same", use_bias=False, kernel_initializer=initial)(x))
@@ -97,7 +95,7 @@ def _cache_file(part: Part) -> Path:
 
 
 class Classifier:
-    """The classifier of some labelled data: from the cache, or else trained now. It never sees held-out data."""
+    """Read from the cache, or else trained now on labelled data. It never sees the held-out part."""
 
     def __init__(self, data: Data) -> None:
         reference, _ = split(data)
@@ -114,11 +112,9 @@ class Classifier:
                 cached.parent.mkdir(parents=True, exist_ok=True)
                 with atomic(cached) as draft:
                     np.savez(draft, *network.get_weights())
-        self._rows = max(1, _VALUES_AT_ONCE // math.prod(data.shape))
-        self._apply = tf.function(network, [tf.TensorSpec([None, *data.shape])], autograph=False)
+        self._apply = in_blocks(lambda x: tf.concat(network(x), axis=1), data.shape)
 
     def __call__(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The last hidden layer [n, 128] and the predicted class [n] of states in the data's units."""
-        blocks = (states[start : start + self._rows] for start in range(0, len(states), self._rows))
-        features, logits = zip(*(self._apply(np.asarray(block, np.float32)) for block in blocks), strict=True)
-        return np.concatenate(features), np.concatenate(logits).argmax(axis=1)
+        features, logits = np.split(self._apply(states), [FEATURES], axis=1)
+        return features, logits.argmax(axis=1)

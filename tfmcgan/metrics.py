@@ -56,9 +56,20 @@ def _squared_distances(queries: np.ndarray, references: np.ndarray) -> Iterator[
         yield squares
 
 
-def nearest(queries: np.ndarray, references: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of `queries`, the Euclidean distance to the closest reference, and its index."""
-    index = np.concatenate([block.argmin(axis=1) for block in _squared_distances(queries, references)])
+def nearest(
+    queries: np.ndarray, references: np.ndarray, own: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of `queries`, the Euclidean distance to the closest reference, and its index.
+
+    `own` gives for each query the index of a reference to pass over, because it is that query itself.
+    """
+    index = np.empty(len(queries), int)
+    done = 0
+    for block in _squared_distances(queries, references):
+        rows = slice(done, done + len(block))
+        if own is not None:
+            block[own[rows, None] == np.arange(len(references))] = np.inf
+        index[rows], done = block.argmin(axis=1), rows.stop
     return np.linalg.norm(queries - references[index], axis=1), index
 
 

@@ -1,0 +1,30 @@
+"""The folder that an evaluation writes to. Light enough to check before anything else is imported."""
+
+from pathlib import Path
+
+from tfmcgan.errors import UserError
+from tfmcgan.files import check_output
+
+METRICS, PAGE = "metrics.json", "report.html"
+FORMAT = 1
+GENERATOR = "tfmcgan evaluate"
+"""Both files name this near their top, which is how a later evaluation knows that it may replace them."""
+
+
+def check_folder(folder: str | Path) -> Path:
+    """Refuse a folder that cannot be written, or in which somebody else's file would be replaced."""
+    folder = Path(folder).expanduser()
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir():
+        raise UserError(f"cannot write to {folder}: {existing} is a file")
+    if existing != folder:
+        check_output(existing / METRICS, ".json")
+        return folder
+    for path in (folder / METRICS, folder / PAGE):
+        if check_output(path, path.suffix).exists():
+            with path.open("rb") as file:
+                if f'"{GENERATOR}"'.encode() not in file.read(500):
+                    raise UserError(
+                        f"{path} is not from an earlier evaluation; move it, or choose another folder"
+                    )
+    return folder
