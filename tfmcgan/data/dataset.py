@@ -19,7 +19,7 @@ class Data:
     """Examples of one shape, as `load_data` returns them.
 
     Attributes:
-        values: uint8 images `[n, height, width, channels]` or float32 vectors `[n, d]`, perhaps memory-mapped.
+        values: uint8 images `[n, height, width, channels]` or float32 vectors `[n, d]`, perhaps on disk.
         labels: for each example an index into `class_names`, or None.
         test: the source's held-out examples, or None.
         source: where the data came from, for messages.
@@ -51,13 +51,16 @@ class Data:
     def is_image(self) -> bool:
         return self.values.ndim == 4
 
+    @property
+    def _unit(self) -> int:
+        return 255 if self.is_image else 1
+
     def take(self, indices: ArrayLike | slice) -> np.ndarray:
         """The chosen examples as float32: images in 0..1, vectors in their own units."""
         chosen = self.values[indices if isinstance(indices, slice) else np.asarray(indices)]
         examples = np.array(chosen, np.float32)
         release(self.values)
-        if self.is_image:
-            examples /= 255
+        examples /= self._unit
         return examples
 
     @cached_property
@@ -71,8 +74,7 @@ class Data:
             squares += np.einsum("i...,i...->...", offsets, offsets)
         shift = total / len(self)
         sd = np.sqrt(np.maximum(squares / len(self) - shift**2, 0))
-        unit = 255 if self.is_image else 1
-        return ((origin + shift) / unit).astype(np.float32), (sd / unit).astype(np.float32)
+        return ((origin + shift) / self._unit).astype(np.float32), (sd / self._unit).astype(np.float32)
 
     @property
     def mean(self) -> np.ndarray:
@@ -83,6 +85,12 @@ class Data:
     def sd(self) -> np.ndarray:
         """Each element's standard deviation, in the units of `take`. Exactly 0 where it is constant."""
         return self._moments[1]
+
+    @cached_property
+    def range(self) -> tuple[float, float]:
+        """The least and the greatest value, in the units of `take`."""
+        extremes = np.array([(block.min(), block.max()) for block in blocks(self.values)], np.float64)
+        return float(extremes.min() / self._unit), float(extremes.max() / self._unit)
 
     @cached_property
     def fingerprint(self) -> str:
