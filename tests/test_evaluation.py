@@ -52,6 +52,7 @@ def test_an_exact_chain_passes_with_its_known_figures(healthy):
         (toy.Identity, "stuck"),
         (toy.Constant, "collapsed"),
         (toy.Replay, "memorises"),
+        (toy.NoisyReplay, "memorises"),
         (toy.DropsClass, "drops_classes"),
         (toy.Drifts, "drifts"),
         (toy.Explodes, "diverges"),
@@ -127,10 +128,20 @@ def test_a_few_hundred_examples_without_labels(world, tmp_path):
     assert (result["classes"], result["transitions"], result["setting"]["samples"]) == (None, None, 100)
     for operator, expected in {
         toy.Noise: "poor_samples",
+        toy.DropsClass: "drops_modes",
         toy.Replay: "memorises",
         toy.Drifts: "drifts",
     }.items():
         assert diagnosis(operator(world, data), data) == expected
+
+
+def test_the_data_defaults_to_what_the_model_was_trained_on(tmp_path):
+    world = toy.Blobs()
+    data = world.data(90, labelled=False)
+    np.save(tmp_path / "blobs.npy", data.values)
+    chain = toy.Healthy(world, data)
+    chain.data_options = {"source": str(tmp_path / "blobs.npy")}
+    assert tfmcgan.evaluate(chain, steps=50)["setting"]["examples"] == 90
 
 
 def test_labelled_vectors_with_a_test_split():
@@ -145,6 +156,7 @@ def test_unusable_data_is_refused(data):
     for wrong, cause in [
         (None, "does not record"),
         (toy.Blobs().data(100), r"shape \(8, 8, 1\)"),
+        (np.zeros((40, 9, 9), np.uint8), "--image_size 8x8"),
         (WORLD.data(12), "at least 30 examples"),
         (np.ones((40, 8, 8), np.uint8), "are the same"),
     ]:

@@ -43,10 +43,10 @@ def test_frechet_distance_with_fewer_samples_than_features():
 def test_nearest_agrees_with_brute_force_far_from_the_origin():
     rng = np.random.default_rng(3)
     queries, references = (rng.normal(1e4, 1, (rows, 6)).astype(np.float32) for rows in (1500, 3000))
-    distance, index = metrics.nearest(queries, references)
+    distance, index = metrics.nearest(queries, references, 2)
     truth = cdist(queries, references)
-    np.testing.assert_allclose(distance, truth.min(axis=1), atol=1e-4)
-    assert (index == truth.argmin(axis=1)).mean() > 0.999
+    np.testing.assert_allclose(distance, np.sort(truth)[:, :2], atol=1e-4)
+    assert (index[:, 0] == truth.argmin(axis=1)).mean() > 0.999
 
 
 def test_precision_and_recall_tell_a_missing_mode_from_a_spurious_one():

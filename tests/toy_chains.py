@@ -84,9 +84,15 @@ class Constant(Healthy):
 
 
 class Replay(Healthy):
+    blur = 0
+
     def step(self, x, t, rng):
         chosen = self.data.take(rng.integers(len(self.data), size=len(x)))
-        return np.float32(rng.normal(chosen, 1e-3 * self.data.sd))
+        return np.float32(rng.normal(chosen, self.blur * self.data.sd))
+
+
+class NoisyReplay(Replay):
+    blur = 0.15
 
 
 class DropsClass(Healthy):

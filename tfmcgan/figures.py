@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 _MOST_NAMED_CLASSES = 20
 _NOISE, _DATA, _GUIDE = "#1f6fb2", "#d9730d", "#555555"
@@ -30,6 +30,10 @@ def _over_time(steps: Sequence[int], y_label: str, lines: dict[str, Sequence[flo
         axes.loglog(steps, np.maximum(lines[label], least), "o-", markersize=4, color=colour, label=label)
     axes.loglog(steps, np.maximum(lines[guide], least), "--", color=_GUIDE, label=guide)
     axes.xaxis.set_major_formatter("{x:,.0f}")
+    if np.ptp(np.log10(axes.get_ylim())) < 3:
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(NullFormatter())
     axes.grid(alpha=0.25)
     figure.legend(loc="outside upper center", ncols=3, frameon=False, columnspacing=1.2, handlelength=1.6)
     return figure

@@ -56,21 +56,11 @@ def _squared_distances(queries: np.ndarray, references: np.ndarray) -> Iterator[
         yield squares
 
 
-def nearest(
-    queries: np.ndarray, references: np.ndarray, own: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of `queries`, the Euclidean distance to the closest reference, and its index.
-
-    `own` gives for each query the index of a reference to pass over, because it is that query itself.
-    """
-    index = np.empty(len(queries), int)
-    done = 0
-    for block in _squared_distances(queries, references):
-        rows = slice(done, done + len(block))
-        if own is not None:
-            block[own[rows, None] == np.arange(len(references))] = np.inf
-        index[rows], done = block.argmin(axis=1), rows.stop
-    return np.linalg.norm(queries - references[index], axis=1), index
+def nearest(queries: np.ndarray, references: np.ndarray, count: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """The Euclidean distances to each query's closest references, and their indices: both [n, count]."""
+    blocks = _squared_distances(queries, references)
+    index = np.concatenate([block.argpartition(range(count), axis=1)[:, :count].copy() for block in blocks])
+    return np.stack([np.linalg.norm(queries - references[rank], axis=1) for rank in index.T], axis=1), index
 
 
 def precision_recall(real: np.ndarray, fake: np.ndarray, neighbours: int = 3) -> tuple[float, float]:

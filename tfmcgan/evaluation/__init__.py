@@ -37,7 +37,7 @@ def _data_for(model: Sampler, data: Any) -> Data:
     trained_on = getattr(model, "data_options", None) or {}
     if data is None:
         if not trained_on:
-            raise UserError(f"{model.name} does not record its training data: give the data to compare with")
+            raise UserError(f"{model.name} does not record its training data: name it with --data, or data=")
         return load_data(**trained_on)
     if isinstance(data, Data):
         return data
@@ -111,6 +111,7 @@ def evaluate(
         },
         "quality": {"step": JUDGED_STEP, **quality.quality(walked.samples, seen, yardstick, count)},
         "classes": quality.class_balance(seen, yardstick),
+        "modes": quality.mode_coverage(seen, yardstick),
         "copying": copying,
         "curve": curve,
         "mixing": memory,

@@ -7,6 +7,7 @@ COLLAPSED_VARIANCE = 0.02
 STUCK_STEP_SIZE = 0.001
 MOST_EXTRA_COPIES = 0.2
 MOST_CLASS_VARIATION = 0.25
+MOST_MISSED_SHARE = 0.1
 MOST_EXCESS = 0.15
 SLOWEST_AUTOCORRELATION = 0.5
 SLOWEST_EIGENVALUE = 0.99
@@ -22,6 +23,7 @@ _HEADLINES = {
     "stuck": "The chain does not move: the operator copies its input.",
     "memorises": "The chain replays its training data.",
     "drops_classes": "The chain drops classes.",
+    "drops_modes": "The chain misses parts of the data.",
     "poor_samples": "The samples are far from the data.",
     "unbalanced": "The classes are out of proportion.",
     "slow_mixing": "The chain mixes too slowly.",
@@ -59,35 +61,43 @@ def _soundness(metrics: Metrics) -> Iterator[Check]:
     yield Check("stuck", "Moves", size >= STUCK_STEP_SIZE, finding)
     copying = metrics["copying"]
     finding = (
-        f"{copying['copies']:.0%} of samples nearly equal a training example, "
-        f"as {copying['held_out_copies']:.0%} of held-out examples do."
+        f"{copying['copies']:.0%} of samples are near copies of a training example, "
+        f"as {copying['held_out_copies']:.0%} of held-out examples are."
     )
     if copying["novelty"] is None:
         finding = "Most examples occur twice in the data, so copying cannot be detected."
-    novel = copying["copies"] - copying["held_out_copies"] <= MOST_EXTRA_COPIES
+    extra = copying["copies"] - copying["held_out_copies"]
+    novel = copying["novelty"] is None or extra <= max(MOST_EXTRA_COPIES, 4 * copying["standard_error"])
     yield Check("memorises", "Makes new samples", novel, finding)
 
 
+def _coverage(metrics: Metrics) -> Check:
+    if modes := metrics["modes"]:
+        finding = (
+            f"Of {len(modes['shares'])} clusters in the data, those that get under a quarter of their share "
+            f"of samples hold {modes['missed_share']:.0%} of it."
+        )
+        return Check("drops_modes", "Covers the data", modes["missed_share"] <= MOST_MISSED_SHARE, finding)
+    missing, variation = metrics["classes"]["missing"], metrics["classes"]["total_variation"]
+    finding = f"{variation:.1%} of samples would have to change class to match the data."
+    if missing:
+        named = ", ".join(missing[:10]) + (" and more" if len(missing) > 10 else "")
+        finding = f"Classes with under a quarter of their share: {named}. In all, {finding}"
+    balanced = not missing and variation <= MOST_CLASS_VARIATION
+    return Check("drops_classes" if missing else "unbalanced", "Covers the classes", balanced, finding)
+
+
 def _fidelity(metrics: Metrics, grade: str | None) -> list[Check]:
-    quality, classes = metrics["quality"], metrics["classes"]
+    quality = metrics["quality"]
     finding = (
         f"At step {quality['step']} the Fréchet distance is {quality['distance']:.3g}, where held-out data "
         f"scores {quality['floor']:.3g}. The excess is {max(quality['excess'], 0):.1%} of the features' "
         f"variance, and the limit is {MOST_EXCESS:.0%}."
     )
-    resembles = Check("poor_samples", "Resembles the data", grade is not None, finding)
-    if classes is None:
-        return [resembles]
-    missing, variation = classes["missing"], classes["total_variation"]
-    finding = f"{variation:.1%} of samples would have to change class to match the data."
-    if missing:
-        named = ", ".join(missing[:10]) + (" and more" if len(missing) > 10 else "")
-        finding = f"Under a quarter of their share in the data: {named}. {finding}"
-    balanced = not missing and variation <= MOST_CLASS_VARIATION
-    covers = Check("drops_classes" if missing else "unbalanced", "Covers the classes", balanced, finding)
+    checks = [_coverage(metrics), Check("poor_samples", "Resembles the data", grade is not None, finding)]
     # Dropped classes raise the distance, and bad samples skew the classes. Precision tells cause from effect.
     realistic = quality["precision"] >= quality["held_out_precision"] / 2
-    return [covers, resembles] if realistic else [resembles, covers]
+    return checks if realistic else checks[::-1]
 
 
 def _dynamics(metrics: Metrics) -> Iterator[Check]:

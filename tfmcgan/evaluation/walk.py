@@ -35,10 +35,11 @@ class Runner:
     """Runs a model, and notes when it diverges, so that the measurements only ever see finite states."""
 
     def __init__(self, model: Sampler, data: Data, seed: int) -> None:
-        if tuple(model.shape) != data.shape:
-            raise UserError(
-                f"{model.name} has shape {tuple(model.shape)}, but {data.source} has shape {data.shape}"
-            )
+        shape = tuple(model.shape)
+        if shape != data.shape:
+            resizable = data.is_image and shape[2:] == data.shape[2:]
+            hint = f"; if that is the right data, add --image_size {shape[0]}x{shape[1]}" if resizable else ""
+            raise UserError(f"{model.name} has shape {shape}, but {data.source} has shape {data.shape}{hint}")
         self._model, self._seed = model, seed
         reach = 1e4 * (np.abs(data.mean).max() + data.sd.max())
         self._limit = np.float32(min(reach, np.finfo(np.float32).max))
