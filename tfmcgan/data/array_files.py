@@ -41,6 +41,8 @@ def _reading(name: str) -> Iterator[None]:
         yield
     except UserError:
         raise
+    except OSError as error:
+        raise UserError(f"cannot read {name}: {error.strerror}") from error
     except _DAMAGE as error:
         raise UserError(f"{name} is damaged, or not a NumPy array: {first_line(error)}") from error
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfmcgan.data.blocks import blocks, release
+from tfmcgan.data.blocks import blocks, gather
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -57,9 +57,10 @@ class Data:
 
     def take(self, indices: ArrayLike | slice) -> np.ndarray:
         """The chosen examples as float32: images in 0..1, vectors in their own units."""
-        chosen = self.values[indices if isinstance(indices, slice) else np.asarray(indices)]
-        examples = np.array(chosen, np.float32)
-        release(self.values)
+        rows = np.arange(*indices.indices(len(self))) if isinstance(indices, slice) else np.asarray(indices)
+        if rows.dtype == bool or not rows.size:
+            rows = np.flatnonzero(rows)
+        examples = gather(self.values, rows)
         examples /= self._unit
         return examples
 

@@ -27,7 +27,8 @@ def _classes(labels: np.ndarray | None, count: int) -> np.ndarray | None:
     if labels is None or labels.ndim not in (1, 2) or len(labels) != count or not labels.size:
         return None
     if labels.dtype.kind in "SUO":
-        texts = np.char.decode(labels, errors="replace") if labels.dtype.kind == "S" else labels.astype(str)
+        is_bytes = labels.dtype.kind == "S"
+        texts = np.char.decode(labels, "utf-8", "backslashreplace") if is_bytes else labels.astype(str)
         return texts.ravel() if texts.size == count else None
     if labels.dtype.kind not in "biuf" or not np.isfinite(labels).all() or (labels % 1).any():
         return None

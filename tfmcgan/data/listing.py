@@ -4,7 +4,7 @@ import io
 import os
 import unicodedata
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from tfmcgan.errors import UserError, first_line
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 _UTF8_FLAG = 0x800
 _SMALL_MEMBER_BYTES = 32 << 20
+_READ_AHEAD_BYTES = 64 << 10
 
 Name = tuple[str, ...]
 """A file's folders below the source, then its own name."""
@@ -33,6 +34,14 @@ class Listing:
     open: Callable[[Any], IO[bytes]]
     state: object
     notes: list[str]
+
+    def read_ahead(self, indices: Iterable[int]) -> None:
+        """Start fetching files from the disk. Waiting for small ones in turn takes longer than decoding."""
+        for handle in (self.handles[index] for index in indices):
+            if isinstance(handle, str) and hasattr(os, "posix_fadvise"):
+                # A file that cannot be opened is reported when its turn comes.
+                with suppress(OSError), io.FileIO(handle) as file:
+                    os.posix_fadvise(file.fileno(), 0, _READ_AHEAD_BYTES, os.POSIX_FADV_WILLNEED)
 
     def path(self, index: int) -> str:
         return str(Path(self.source, *self.names[index]))

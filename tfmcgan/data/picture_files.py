@@ -61,6 +61,7 @@ def read_picture(listing: Listing, index: int, read: Callable[[IO[bytes]], T]) -
 def _survey(listing: Listing, indices: Sequence[int]) -> list[Size]:
     """The sizes of pictures from all over the source. Decoding will report the unreadable ones."""
     drawn = np.random.RandomState(0).permutation(len(indices))[: sizes.SURVEYED_IMAGES]
+    listing.read_ahead(indices[position] for position in drawn)
     found = []
     for position in drawn:
         with suppress(_Unreadable):
@@ -86,10 +87,12 @@ def _decoded(listing: Listing, indices: Sequence[int], size: Size, threads: int)
             return error
 
     failures: dict[int, _Unreadable] = {}
+    step = 64 * threads
     progress = tqdm(desc="Decoding", total=len(indices), unit=" pictures", delay=1, leave=False, disable=None)
     with progress, ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(indices), 32 * threads):
-            group = indices[start : start + 32 * threads]
+        for start in range(0, len(indices), step):
+            group = indices[start : start + step]
+            listing.read_ahead(indices[start + step : start + 2 * step])
             for index, result in zip(group, (pool.map if threads > 1 else map)(attempt, group), strict=True):
                 if isinstance(result, _Unreadable):
                     failures[index] = result
@@ -135,16 +138,16 @@ def _decode_into(folder: Path, listing: Listing, indices: Sequence[int], wanted:
     np.save(folder / "notes.npy", sizes.resize_notes(resized, len(indices), size, wanted is None))
 
 
-def _below_shared_folders(names: list[Name]) -> list[Name]:
-    """Drop the folders that hold everything, as the top folder of most zips does. `names` is sorted."""
+def _shared_depth(names: list[Name]) -> int:
+    """How many folders hold all of the sorted `names`, as the top folder of most zips does."""
     pairs = zip(names[0][:-1], names[-1][:-1], strict=False)
-    shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
-    return [name[shared:] for name in names] if shared else names
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def _split(names: list[Name]) -> tuple[Sequence[int], Sequence[int], list[str]]:
     """Which pictures are for training and which are held out, if the top folders say so."""
-    tops = [name[0] for name in _below_shared_folders(names)]
+    depth = _shared_depth(names)
+    tops = [name[depth] for name in names]
     found = set(tops)
     train, test = first_among(TRAINING_NAMES, found), first_among(HELD_OUT_NAMES, found)
     if not (train and test and all(top.lower() in (train.lower(), *HELD_OUT_NAMES) for top in found)):
@@ -153,11 +156,11 @@ def _split(names: list[Name]) -> tuple[Sequence[int], Sequence[int], list[str]]:
     return training, held_out, [f"training uses only {train}/, and {test}/ is held out"]
 
 
-def _folder_labels(names: list[Name]) -> np.ndarray | None:
-    """Each picture's top folder, if all are in one."""
-    if not names or min(map(len, names := _below_shared_folders(names))) == 1:
+def _folder_labels(names: list[Name], depth: int) -> np.ndarray | None:
+    """Each picture's folder at `depth`, if all have one."""
+    if not names or min(map(len, names)) <= depth + 1:
         return None
-    return np.array([os.fsencode(name[0]) for name in names])
+    return np.array([os.fsencode(name[depth]) for name in names])
 
 
 def load_pictures(path: Path, size: Size | None) -> Data:
@@ -168,10 +171,11 @@ def load_pictures(path: Path, size: Size | None) -> Data:
         fill = partial(_decode_into, listing=listing, indices=[*train, *test], wanted=size)
         entry = cache.cached(("pictures", str(path.resolve()), size), listing.state, fill)
     train_names, test_names = ([listing.names[index] for index in part] for part in (train, test))
-    labels = _folder_labels(train_names)
+    depth = _shared_depth(train_names)
+    labels = _folder_labels(train_names, depth)
     notes = [*listing.notes, *split_notes, *entry["notes"].tolist()]
     if labels is None and len({name[:-1] for name in train_names}) > 1:
         notes.append("there are no labels, because some pictures lie outside the subfolders")
     held_out = Data(entry["values"][len(train) :]) if test else None
     data = Data(entry["values"][: len(train)], test=held_out, notes=tuple(notes))
-    return labelled(data, labels, _folder_labels(test_names))
+    return labelled(data, labels, _folder_labels(test_names, depth))

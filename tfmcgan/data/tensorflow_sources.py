@@ -111,7 +111,8 @@ def load_dataset(dataset: tf.data.Dataset, size: Size | None) -> Data:
         raise UserError(f"{_NAME} is endless; leave out repeat(), or add take(n)")
     # AutoGraph would rewrite the message of a UserError.
     dataset = dataset.map(tf.autograph.experimental.do_not_convert(_example_and_label))
-    arrays.check_numbers(np.dtype(dataset.element_spec[0].dtype.as_numpy_dtype), _NAME)
+    if dataset.element_spec[0].dtype == tf.string:
+        raise UserError(f"{_NAME} yields strings; decode them, or give the folder of pictures itself")
     first = next(dataset.take(1).as_numpy_iterator(), None)
     if first is None:
         raise UserError(f"{_NAME} is empty")
