@@ -40,7 +40,7 @@ def test_an_export_passes_on_its_own_data_and_fails_on_other_data(command, model
 
     np.save(tmp_path / "other.npy", np.random.default_rng(0).normal(3, size=(900, 2)))
     result = command("evaluate", "--model", model, "--data", "other.npy", "--out", "other", "--steps", 50)
-    assert "FAILED. The samples are far from the data." in result.stdout
+    assert "Failed. The samples are far from the data." in result.stdout
 
 
 @pytest.mark.parametrize(

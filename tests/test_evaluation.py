@@ -111,7 +111,7 @@ def test_only_an_earlier_evaluation_is_replaced(data, healthy, tmp_path):
     _, out = healthy
     for name in ("metrics.json", "report.html", "notes.txt"):
         (tmp_path / name).write_bytes((out / name).read_bytes())
-    tfmcgan.evaluate(toy.Constant(WORLD, data), data, tmp_path, steps=50, chains=16)
+    tfmcgan.evaluate(toy.Constant(WORLD, data), data, tmp_path, steps=50, chains=30)
     assert "Failed. The chain collapses" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert (tmp_path / "notes.txt").read_text() == "mine"
     (tmp_path / "metrics.json").write_text("{}")
@@ -144,6 +144,12 @@ def test_the_data_defaults_to_what_the_model_was_trained_on(tmp_path):
     assert tfmcgan.evaluate(chain, steps=50)["setting"]["examples"] == 90
 
 
+def test_a_handful_of_examples_gives_a_report_but_no_pass(tmp_path):
+    data = WORLD.data(12, labelled=False)
+    verdict = tfmcgan.evaluate(toy.Healthy(WORLD, data), data, tmp_path, steps=100)["verdict"]
+    assert (verdict["passed"], verdict["outcome"]) == (False, "Inconclusive")
+
+
 def test_labelled_vectors_with_a_test_split():
     world = toy.Blobs()
     data = dataclasses.replace(world.data(600), test=world.data(250))
@@ -157,7 +163,7 @@ def test_unusable_data_is_refused(data):
         (None, "does not record"),
         (toy.Blobs().data(100), r"shape \(8, 8, 1\)"),
         (np.zeros((40, 9, 9), np.uint8), "--image_size 8x8"),
-        (WORLD.data(12), "at least 30 examples"),
+        (WORLD.data(11), "at least 12 examples"),
         (np.ones((40, 8, 8), np.uint8), "are the same"),
     ]:
         with pytest.raises(UserError, match=cause):

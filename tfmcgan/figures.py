@@ -104,13 +104,13 @@ def cloud(vectors: np.ndarray, data: np.ndarray) -> Figure:
     """The first two coordinates of some states, over those of the data. One coordinate is a histogram."""
     if data.shape[1] == 1:
         figure, axes = _chart("value", "density")
-        edges = np.histogram_bin_edges(np.concatenate([vectors, data]).astype(float), 40)
+        edges = np.histogram_bin_edges(np.concatenate([vectors, data]).astype(float), 40).tolist()
         axes.hist(data[:, 0], edges, density=True, color="#bbbbbb")
         axes.hist(vectors[:, 0], edges, density=True, histtype="step", color=_NOISE)
     else:
         figure, axes = _chart("", "")
-        axes.scatter(*data[:, :2].T, s=8, color="#bbbbbb", linewidths=0, rasterized=True)
-        axes.scatter(*vectors[:, :2].T, s=8, color=_NOISE, linewidths=0, rasterized=True)
+        axes.scatter(data[:, 0], data[:, 1], s=8, color="#bbbbbb", linewidths=0, rasterized=True)
+        axes.scatter(vectors[:, 0], vectors[:, 1], s=8, color=_NOISE, linewidths=0, rasterized=True)
     figure.set_size_inches(3, 2.8)
     axes.locator_params(nbins=4)
     return figure

@@ -7,7 +7,7 @@ import numpy as np
 from tfmcgan.data import Data
 from tfmcgan.errors import UserError
 
-FEWEST_EXAMPLES = 30
+FEWEST_EXAMPLES = 12
 _MOST_REFERENCE = 60_000
 _MOST_HELD_OUT = 10_000
 

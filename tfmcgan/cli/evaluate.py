@@ -13,30 +13,36 @@ from tfmcgan.report_folder import PAGE, check_folder
 
 
 def define(flags: absl_flags.FlagValues) -> None:
-    here = {"flag_values": flags}
-    absl_flags.DEFINE_string("model", None, "a run folder, a SavedModel, or mlp, conv or dcgan", **here)
-    absl_flags.DEFINE_string("out", None, "the folder for metrics.json and report.html", **here)
+    absl_flags.DEFINE_string(
+        "model", None, "a run folder, a SavedModel, or mlp, conv or dcgan", flag_values=flags
+    )
+    absl_flags.DEFINE_string("out", None, "the folder for metrics.json and report.html", flag_values=flags)
     data_flags.define(flags, default=None)
     flags["data"].help += "; by default what the model was trained on"
     absl_flags.DEFINE_integer(
-        "steps", 10_000, "how far the longest chains run", lower_bound=50, upper_bound=10**7, **here
+        "steps",
+        10_000,
+        "how far the longest chains run",
+        lower_bound=50,
+        upper_bound=10**7,
+        flag_values=flags,
     )
     absl_flags.DEFINE_integer(
         "chains",
         None,
         "samples for each distance; by default 2000, or fewer of large images",
-        16,
+        30,
         100_000,
-        **here,
+        flag_values=flags,
     )
     absl_flags.DEFINE_enum(
         "features",
         None,
         ["dinov2", "resnet18"],
         "compare photographs through this pretrained network",
-        **here,
+        flag_values=flags,
     )
-    absl_flags.DEFINE_integer("seed", 0, "seed of the chains' noise", 0, 2**62, **here)
+    absl_flags.DEFINE_integer("seed", 0, "seed of the chains' noise", 0, 2**62, flag_values=flags)
 
 
 def run(flags: absl_flags.FlagValues) -> None:
@@ -68,7 +74,7 @@ def run(flags: absl_flags.FlagValues) -> None:
         )["verdict"]
     finally:
         log.removeHandler(progress)
-    print(f"\n{'Passed' if verdict['passed'] else 'FAILED'}. {verdict['headline']}")
+    print(f"\n{verdict['outcome']}. {verdict['headline']}")
     for check in verdict["checks"]:
         print(f"  {'pass' if check['passed'] else 'FAIL'}  {check['title']}: {check['finding']}")
     for note in verdict["notes"]:

@@ -12,14 +12,13 @@ from tfmcgan import report
 from tfmcgan.data import Data, load_data
 from tfmcgan.errors import UserError
 from tfmcgan.evaluation import convergence, mixing, quality
-from tfmcgan.evaluation.verdict import verdict
+from tfmcgan.evaluation.verdict import FEWEST_SAMPLES, verdict
 from tfmcgan.evaluation.walk import JUDGED_STEP, Runner, Sampler, walk
 from tfmcgan.evaluation.yardstick import Yardstick, yardstick_for
 from tfmcgan.features import PRETRAINED
 from tfmcgan.pictures import SHOWN_STEPS
 from tfmcgan.report_folder import FORMAT, GENERATOR, check_folder
 
-FEWEST_CHAINS = 16
 _FILM_CHAINS, _FILM_STEPS = 4, 19
 
 _log = logging.getLogger(__name__)
@@ -48,8 +47,8 @@ def _data_for(model: Sampler, data: Any) -> Data:
 def _prepare(
     model: Any, data: Any, chains: int | None, features: str | None, seed: int
 ) -> tuple[Sampler, Runner, Yardstick]:
-    if chains is not None and chains < FEWEST_CHAINS:
-        raise UserError(f"an evaluation needs at least {FEWEST_CHAINS} chains, not {chains}")
+    if chains is not None and chains < FEWEST_SAMPLES:
+        raise UserError(f"an evaluation needs at least {FEWEST_SAMPLES} chains, not {chains}")
     if features is not None and features not in PRETRAINED:
         raise UserError(f"unknown features {features!r}; choose from {', '.join(PRETRAINED)}")
     sampler = _open(model)
@@ -128,7 +127,7 @@ def evaluate(
     if folder:
         states = {stage.step: stage.examples for stage in walked.stages}
         gallery = report.Gallery(
-            yardstick.held_out.first(1000 if len(sampler.shape) == 1 else 100).take(),
+            yardstick.held_out.first(len(states[JUDGED_STEP])).take(),
             states,
             film,
             neighbours,

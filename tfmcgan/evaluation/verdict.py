@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 COLLAPSED_VARIANCE = 0.02
 STUCK_STEP_SIZE = 0.001
 MOST_EXTRA_COPIES = 0.2
+FEWEST_SAMPLES = 30
 MOST_CLASS_VARIATION = 0.25
 MOST_MISSED_SHARE = 0.1
 MOST_EXCESS = 0.15
@@ -22,6 +23,7 @@ _HEADLINES = {
     "collapsed": "The chain collapses to nearly one output.",
     "stuck": "The chain does not move: the operator copies its input.",
     "memorises": "The chain replays its training data.",
+    "too_few_samples": "There are too few examples to judge the chain by.",
     "drops_classes": "The chain drops classes.",
     "drops_modes": "The chain misses parts of the data.",
     "poor_samples": "The samples are far from the data.",
@@ -69,6 +71,10 @@ def _soundness(metrics: Metrics) -> Iterator[Check]:
     extra = copying["copies"] - copying["held_out_copies"]
     novel = copying["novelty"] is None or extra <= max(MOST_EXTRA_COPIES, 4 * copying["standard_error"])
     yield Check("memorises", "Makes new samples", novel, finding)
+    # With fewer, exact chains fail the checks that follow by chance.
+    if (samples := metrics["setting"]["samples"]) < FEWEST_SAMPLES:
+        finding = f"The checks below need {FEWEST_SAMPLES} held-out examples, and there are {samples}."
+        yield Check("too_few_samples", "Can be judged", False, finding)
 
 
 def _coverage(metrics: Metrics) -> Check:
@@ -157,6 +163,7 @@ def verdict(metrics: Metrics) -> Metrics:
         diagnosis, headline = "healthy", f"The chain converges and mixes. Its samples are {grade}."
     return {
         "passed": not faults,
+        "outcome": "Inconclusive" if diagnosis == "too_few_samples" else "Failed" if faults else "Passed",
         "diagnosis": diagnosis,
         "headline": headline,
         "checks": [check._asdict() for check in checks],

@@ -14,7 +14,7 @@ from tfmcgan.evaluation.yardstick import Yardstick
 
 JUDGED_STEP = 50
 """The step at which quality is judged, and at which `tfmcgan sample` stops by default."""
-_KEPT_STATES = 100
+_KEPT_IMAGES, _KEPT_VECTORS = 100, 1000
 _FEWEST_CHAINS = 8
 
 _log = logging.getLogger(__name__)
@@ -101,13 +101,14 @@ def walk(runner: Runner, yardstick: Yardstick, chains: int, count: int, steps: i
     """Run `chains` chains from noise and `count` from held-out data. A stage sees `count` states of each."""
     # One batch holds both kinds, since small batches cost more for each chain.
     x = np.concatenate([runner.start(chains), yardstick.held_out.first(count).take()])
+    kept = _KEPT_IMAGES if yardstick.data.is_image else _KEPT_VECTORS
     stages, now, seconds = [], 0, 0.0
     for step in checkpoints(JUDGED_STEP):
         started = time.perf_counter()
         x, now = runner.run(x, now, step), step
         seconds += time.perf_counter() - started
         from_noise, from_data = (yardstick.look(part).features[None] for part in (x[:count], x[chains:]))
-        stages.append(Stage(step, 1, from_noise, from_data, x[: min(chains, _KEPT_STATES)].copy()))
+        stages.append(Stage(step, 1, from_noise, from_data, x[: min(chains, kept)].copy()))
     result = Walk(stages, x[:chains], x[chains:], len(x) * JUDGED_STEP / seconds)
 
     width = chains
@@ -123,5 +124,5 @@ def walk(runner: Runner, yardstick: Yardstick, chains: int, count: int, steps: i
             x, now = runner.run(x, now, int(then)), int(then)
             embedded.append(yardstick.look(x).features)
         from_noise, from_data = np.split(np.array(embedded), 2, axis=1)
-        stages.append(Stage(step, window / looks, from_noise, from_data, x[: min(width, _KEPT_STATES)]))
+        stages.append(Stage(step, window / looks, from_noise, from_data, x[: min(width, kept)]))
     return result
