@@ -39,17 +39,19 @@ def _missing(shares: np.ndarray, expected: np.ndarray, samples: int) -> np.ndarr
 
 
 def class_balance(seen: Seen, yardstick: Yardstick) -> dict[str, Any] | None:
-    if seen.classes is None or yardstick.real.classes is None:
+    if seen.classes is None or yardstick.real.classes is None or yardstick.unseen.classes is None:
         return None
-    # The classifier judges the data too, so that its own bias is not blamed on the chain.
     shares, expected = yardstick.shares(seen.classes), yardstick.shares(yardstick.real.classes)
-    missing = _missing(shares, expected, len(seen.classes))
+    # A weak classifier skews the classes of held-out data too, which must not be blamed on the chain.
+    held_out = yardstick.shares(yardstick.unseen.classes)
+    missing = _missing(shares, np.minimum(expected, held_out), len(seen.classes))
     return {
         "names": yardstick.class_names,
         "classifier_accuracy": yardstick.accuracy,
         "shares": shares.tolist(),
         "data_shares": expected.tolist(),
         "total_variation": metrics.total_variation(shares, expected),
+        "held_out_total_variation": metrics.total_variation(held_out, expected),
         "missing": [yardstick.class_names[index] for index in np.flatnonzero(missing)],
     }
 

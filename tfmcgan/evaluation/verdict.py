@@ -46,8 +46,11 @@ class Check(NamedTuple):
 
 def _grade(quality: Metrics, spread: float) -> str | None:
     """None for poor. With few samples the distance is noisy, by about a quarter of the floor."""
-    if quality["excess"] > MOST_EXCESS + quality["floor"] / spread / 4:
+    noise = quality["floor"] / spread / 4
+    if quality["excess"] > MOST_EXCESS + noise:
         return None
+    if noise > min(_GRADES) and quality["excess"] <= noise:
+        return "like held-out data, as far as so few examples can show"
     return next((words for limit, words in _GRADES.items() if quality["excess"] <= limit), "rough")
 
 
@@ -84,12 +87,13 @@ def _coverage(metrics: Metrics) -> Check:
             f"of samples hold {modes['missed_share']:.0%} of it."
         )
         return Check("drops_modes", "Covers the data", modes["missed_share"] <= MOST_MISSED_SHARE, finding)
-    missing, variation = metrics["classes"]["missing"], metrics["classes"]["total_variation"]
+    classes = metrics["classes"]
+    missing, variation = classes["missing"], classes["total_variation"]
     finding = f"{variation:.1%} of samples would have to change class to match the data."
     if missing:
         named = ", ".join(missing[:10]) + (" and more" if len(missing) > 10 else "")
         finding = f"Classes with under a quarter of their share: {named}. In all, {finding}"
-    balanced = not missing and variation <= MOST_CLASS_VARIATION
+    balanced = not missing and variation <= MOST_CLASS_VARIATION + classes["held_out_total_variation"]
     return Check("drops_classes" if missing else "unbalanced", "Covers the classes", balanced, finding)
 
 
@@ -118,7 +122,7 @@ def _dynamics(metrics: Metrics) -> Iterator[Check]:
 
     convergence, steps = metrics["convergence"], metrics["curve"]["step"]
     met = convergence["step"]
-    outcome = f"cannot be told apart from step {met:,} on" if met else f"still differ at step {steps[-1]:,}"
+    outcome = f"become indistinguishable at step {met:,}" if met else f"still differ at step {steps[-1]:,}"
     yield Check("not_converged", "Converges", met is not None, f"Chains from noise and from data {outcome}.")
     if convergence["drift_ratio"] is not None:
         drifted = convergence["drift_step"]
