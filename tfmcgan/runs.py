@@ -1,0 +1,187 @@
+"""The run folder: its settings, its lock and its checkpoints. Importing this does not load TensorFlow."""
+
+import dataclasses
+import importlib
+import json
+import shutil
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from tfmcgan.errors import UserError, first_line
+from tfmcgan.files import PARTIAL_PREFIX, atomic
+from tfmcgan.formats import read_versioned, write_versioned
+from tfmcgan.locations import RUN_CONFIG
+
+RUN_FORMAT = 1
+_MODELS = {"train": ("gan.model", "ChainGAN"), "vae": ("vi.vae", "HamiltonianVAE")}
+_LOCK = ".lock"
+_KEPT_CHECKPOINTS = 2
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    command: str
+    """`train` or `vae`."""
+    data: dict[str, Any]
+    """Keyword arguments for `load_data`."""
+    settings: dict[str, Any]
+    """The model settings that the user gave."""
+    seed: int = 0
+    iterations: int | None = None
+    minutes: float | None = None
+    model: dict[str, Any] | None = None
+    """Every setting, resolved once the data has been read."""
+    fingerprint: str | None = None
+
+
+@dataclass
+class Progress:
+    """How far a run has got. It is stored with each checkpoint."""
+
+    iteration: int = 0
+    seconds: float = 0.0
+    log: list[dict[str, float]] = field(default_factory=list)
+
+    def fraction(self, config: RunConfig) -> float:
+        if config.iterations:
+            return self.iteration / config.iterations
+        return self.seconds / 60 / (config.minutes or float("inf"))
+
+
+class Run:
+    def __init__(self, folder: Path, config: RunConfig, *, writes: bool = False) -> None:
+        self.folder, self.config = folder, config
+        self.writes = writes
+        """Whether this process holds the lock. Readers, and workers other than the chief, do not."""
+
+    @classmethod
+    def open(cls, folder: Path) -> "Run":
+        path = folder / RUN_CONFIG
+        if not path.is_file():
+            raise UserError(f"there is no run in {folder}: it has no {RUN_CONFIG}")
+        try:
+            return cls(folder, RunConfig(**read_versioned(path, RUN_FORMAT)))
+        except TypeError as error:
+            raise UserError(f"{path} is damaged: {first_line(error)}") from error
+
+    @classmethod
+    @contextmanager
+    def create(cls, folder: Path, config: RunConfig) -> Iterator["Run"]:
+        """Start a run in a new or empty folder, and hold its lock."""
+
+        def refuse_if_used() -> None:
+            if (folder / RUN_CONFIG).exists():
+                raise UserError(f"{folder} already holds a run: add --resume, or choose another --run_dir")
+            if any(not path.name.startswith(".") for path in folder.iterdir()):
+                raise UserError(f"{folder} is not empty: choose a new --run_dir")
+
+        if folder.is_file():
+            raise UserError(f"--run_dir {folder} is a file")
+        folder.mkdir(parents=True, exist_ok=True)
+        refuse_if_used()
+        with _locked(folder):
+            refuse_if_used()
+            run = cls(folder, config, writes=True)
+            run.update()
+            try:
+                yield run
+            except UserError:
+                # Bad data must not leave a run behind that blocks the corrected command.
+                if run.config.model is None:
+                    (folder / RUN_CONFIG).unlink()
+                raise
+
+    @classmethod
+    @contextmanager
+    def resume(cls, folder: Path) -> Iterator["Run"]:
+        cls.open(folder)
+        with _locked(folder):
+            for leftover in list(folder.rglob(PARTIAL_PREFIX + "*")):
+                shutil.rmtree(leftover)
+            yield cls(folder, cls.open(folder).config, writes=True)
+
+    def update(self, **changes: Any) -> None:
+        self.config = dataclasses.replace(self.config, **changes)
+        if self.writes:
+            write_versioned(self.folder / RUN_CONFIG, RUN_FORMAT, dataclasses.asdict(self.config))
+
+    @property
+    def model_class(self) -> Any:
+        module, name = _MODELS[self.config.command]
+        return getattr(importlib.import_module(f"tfmcgan.{module}"), name)
+
+    def checkpoints(self) -> list[Path]:
+        return sorted(self.folder.glob("checkpoints/[0-9]*.npz"))
+
+    def save(self, model: Any, progress: Progress) -> None:
+        arrays = {name: variable.numpy() for name, variable in _variables(model).items()}
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise diverged(progress)
+        if not self.writes:
+            return
+        path = self.folder / "checkpoints" / f"{progress.iteration:09}.npz"
+        path.parent.mkdir(exist_ok=True)
+        with atomic(path) as draft:
+            np.savez(draft, progress=json.dumps(dataclasses.asdict(progress)), **arrays)
+        for old in self.checkpoints()[:-_KEPT_CHECKPOINTS]:
+            old.unlink()
+
+    def restore(self, model: Any) -> Progress:
+        """Give `model` the newest checkpoint, with the optimiser's state if it is compiled."""
+        if not (checkpoints := self.checkpoints()):
+            return Progress()
+        with checkpoints[-1].open("rb") as file:
+            try:
+                arrays = np.load(file, allow_pickle=False)
+                for name, variable in _variables(model).items():
+                    variable.assign(arrays[name])
+                return Progress(**json.loads(arrays["progress"].item()))
+            except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
+                advice = "; delete it to use the one before" if len(checkpoints) > 1 else ""
+                raise UserError(f"{checkpoints[-1]} is damaged{advice}") from error
+
+    def rebuild_model(self) -> Any:
+        try:
+            return self.model_class.from_config(self.config.model)
+        except (TypeError, KeyError) as error:
+            raise UserError(f"{self.folder / RUN_CONFIG} is damaged: {first_line(error)}") from error
+
+    def restore_model(self) -> Any:
+        if not self.checkpoints():
+            raise UserError(f"the run in {self.folder} has no checkpoint yet")
+        model = self.rebuild_model()
+        self.restore(model)
+        return model
+
+
+def diverged(progress: Progress) -> UserError:
+    return UserError(
+        f"training diverged to NaN at iteration {progress.iteration}; the last good checkpoint is kept. "
+        "Start again with a lower --learning_rate"
+    )
+
+
+def _variables(model: Any) -> dict[str, Any]:
+    groups = {"model": model.variables, "optimizer": model.optimizer.variables if model.compiled else []}
+    return {f"{name}/{index}": variable for name, group in groups.items() for index, variable in enumerate(group)}
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The operating system drops this lock when the process dies, however it dies."""
+    lock = filelock.FileLock(folder / _LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(f"another process is training in {folder}") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,1 @@
+"""Markov chains inside variational inference (Salimans, Kingma and Welling 2015)."""

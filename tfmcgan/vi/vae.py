@@ -1,0 +1,163 @@
+"""The variational autoencoder whose posterior ends with a Hamiltonian transition (§3.2)."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from scipy.special import logit, logsumexp
+
+from tfmcgan import noise
+from tfmcgan.errors import UserError
+from tfmcgan.noise import Seed
+from tfmcgan.vi import networks
+from tfmcgan.vi.bound import mcvi_bound
+from tfmcgan.vi.config import VAEConfig
+from tfmcgan.vi.gaussian import Gaussian, standard_log_prob
+from tfmcgan.vi.summary import standard_error
+from tfmcgan.vi.training import BoundModel
+from tfmcgan.vi.transitions import HamiltonianTransition
+
+_PIXELS_AT_ONCE = 200_000
+
+
+@keras.saving.register_keras_serializable("tfmcgan")
+class HamiltonianVAE(BoundModel):
+    """Bernoulli pixels from a Gaussian code. It takes images in 0..1, and binarises them afresh at each step."""
+
+    largest_gradient = 100.0
+
+    def __init__(self, shape: Sequence[int], config: VAEConfig | None = None, seed: int = 0, **kwargs: Any):
+        super().__init__(seed, **kwargs)
+        self.shape, self.config = tuple(shape), config or VAEConfig()
+        config, seeded, pixels = self.config, networks.initializers(seed), math.prod(shape)
+        self.decoder = networks.decoder(self.shape, config, seeded)
+        self.pixel_bias = self.add_weight((pixels,), "zeros")
+        self.start_bias = self.add_weight((2 * config.latent,), "zeros")
+        if config.inference_network:
+            self.encoder = networks.encoder(self.shape, config, seeded)
+            self.to_start = self.add_weight((config.hidden, 2 * config.latent), *next(seeded).values())
+        self.transitions = []
+        if config.leapfrog_steps:
+            units = min(config.hidden, 128)
+            features = config.hidden if config.inference_network else pixels
+            self.to_context = self.add_weight((features, units), *next(seeded).values())
+            transition = HamiltonianTransition(
+                leapfrog_steps=config.leapfrog_steps, hidden=units, step_size=0.1, dtype="float32"
+            )
+            transition.build((None, config.latent))
+            self.transitions.append(transition)
+        self.built = True
+
+    @classmethod
+    def for_data(
+        cls, data: Any, config: VAEConfig | None = None, seed: int = 0, **settings: Any
+    ) -> "HamiltonianVAE":
+        """A model for the images of `data`, which begins by predicting their mean."""
+        if not data.is_image:
+            raise UserError(f"the autoencoder models images, but {data.source} holds vectors")
+        model = cls(data.shape, (config or VAEConfig()).replace(**settings), seed)
+        model.pixel_bias.assign(logit(np.clip(np.ravel(data.mean), 1e-3, 1 - 1e-3)))
+        return model
+
+    def get_config(self) -> dict[str, Any]:
+        return {"shape": list(self.shape), "config": dataclasses.asdict(self.config), "seed": self.seed}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "HamiltonianVAE":
+        return cls(config["shape"], VAEConfig().replace(**config["config"]), config["seed"])
+
+    def compile(self, optimizer: Any = None, **kwargs: Any) -> None:
+        """With no arguments: Adam, under XLA."""
+        optimizer = optimizer or keras.optimizers.Adam(self.config.learning_rate, beta_2=0.99)
+        super().compile(optimizer, **{"jit_compile": True} | kwargs)
+        self.optimizer.build(self.trainable_weights)
+
+    def _logits(self, z: tf.Tensor) -> tf.Tensor:
+        return self.decoder(z) + self.pixel_bias
+
+    def _binarise(self, images: tf.Tensor, seed: Seed) -> tf.Tensor:
+        return tf.cast(noise.uniform(seed, self.shape) < images, tf.float32)
+
+    def log_weights(self, binary: tf.Tensor, seed: Seed) -> tf.Tensor:
+        """One estimate of the bound on log p(x) for each binary image."""
+        pixels = tf.reshape(binary, [-1, math.prod(self.shape)])
+
+        def log_joint(z: tf.Tensor) -> tf.Tensor:
+            logits = self._logits(z)
+            return tf.reduce_sum(pixels * logits - tf.nn.softplus(logits), -1) + standard_log_prob(z)
+
+        features, start = pixels, tf.convert_to_tensor(self.start_bias)
+        if self.config.inference_network:
+            features = self.encoder(binary)
+            start += features @ self.to_start
+        loc, log_scale = tf.split(start, 2, axis=-1)
+        context = features @ self.to_context if self.transitions else None
+        return mcvi_bound(log_joint, Gaussian(loc, log_scale), self.transitions, seed, context).log_weight
+
+    def bounds(self, batch: tf.Tensor, seed: Seed) -> tf.Tensor:
+        pixel_seed, chain_seed = noise.split(seed)
+        return self.log_weights(self._binarise(batch, pixel_seed), chain_seed)
+
+    def pixel_means(self, seed: Seed) -> tf.Tensor:
+        """The image that one draw from the prior decodes to, for each seed."""
+        z = noise.normal(seed, [self.config.latent])
+        return tf.reshape(tf.sigmoid(self._logits(z)), [-1, *self.shape])
+
+    def serving_signatures(self) -> dict[str, Any]:
+        """`sample(seed, steps)`, as a chain has it. One draw is already exact, so `steps` is ignored."""
+        specs = [tf.TensorSpec([None], tf.int64, "seed"), tf.TensorSpec([None], tf.int32, "steps")]
+
+        @tf.function(input_signature=specs, autograph=False)
+        def sample(seed: tf.Tensor, steps: tf.Tensor) -> dict[str, tf.Tensor]:
+            return {"x": self.pixel_means(seed)}
+
+        return {"serving_default": sample, "sample": sample}
+
+    @functools.cached_property
+    def _test_log_weights(self) -> Any:
+        def log_weights(images: tf.Tensor, indices: tf.Tensor, samples: tf.Tensor) -> tf.Tensor:
+            # The binarisation follows from the image's index alone, so every model meets the same test set.
+            binary = self._binarise(images, noise.fold(0, indices))
+            image_seeds = noise.fold(self.stream("report"), indices)
+            # In a loop, the encoder's work is the same each time, and the compiler does it once.
+            return tf.map_fn(
+                lambda sample: self.log_weights(binary, noise.fold(image_seeds, sample)),
+                samples,
+                fn_output_signature=tf.float32,
+            )
+
+        return tf.function(log_weights, jit_compile=True, autograph=False)
+
+    def test_report(
+        self, data: Any, samples: int = 200, progress: Callable[[int, int], Any] | None = None
+    ) -> dict[str, Any]:
+        """−bound and −log p(x) in nats an image, the second by importance sampling with `samples` chains each.
+
+        Both err upwards. The standard errors are over images. `progress(done, total)` counts images.
+        """
+        if samples < 1:
+            raise UserError(f"samples must be at least 1, not {samples}")
+        if tuple(data.shape) != self.shape:
+            raise UserError(f"the model takes images of shape {self.shape}, not {tuple(data.shape)}")
+        total = len(data)
+        rows = min(total, max(1, _PIXELS_AT_ONCE // math.prod(self.shape)))
+        bounds, evidences = [], []
+        for first in range(0, total, rows):
+            # The last block is filled up, so that it needs no program of its own.
+            indices = np.minimum(np.arange(first, first + rows), total - 1)
+            block = self._test_log_weights(data.take(indices), indices, np.arange(samples))
+            log_weights = block.numpy()[:, : total - first].astype(np.float64)
+            bounds.append(log_weights.mean(0))
+            evidences.append(logsumexp(log_weights, 0) - math.log(samples))
+            if progress:
+                progress(min(first + rows, total), total)
+        report: dict[str, Any] = {"images": total, "samples": samples}
+        for name, blocks in [("negative_bound", bounds), ("negative_log_likelihood", evidences)]:
+            values = -np.concatenate(blocks)
+            report |= {name: float(values.mean()), f"{name}_se": float(standard_error(values))}
+        return report
