@@ -37,6 +37,7 @@ class BoundModel(keras.Model):
         return noise.fold(self.seed if seed is None else seed, ("train", "test", "report").index(purpose))
 
     def _loss(self, batch: tf.Tensor, seed: Seed) -> tf.Tensor:
+        seed = noise.fold(seed, tf.distribute.get_replica_context().replica_id_in_sync_group)
         return -tf.reduce_mean(self.bounds(batch, noise.row_seeds(seed, tf.shape(batch)[0])))
 
     @plain_python
@@ -49,7 +50,8 @@ class BoundModel(keras.Model):
         # A diverged batch must not reach the weights or the optimiser's moments. The logs still count it.
         norm = tf.linalg.global_norm(gradients)
         sound = tf.math.is_finite(loss) & tf.math.is_finite(norm)
-        shrink = tf.minimum(self.largest_gradient / norm, 1)
+        # The optimiser adds up the replicas' gradients.
+        shrink = tf.minimum(self.largest_gradient / norm, 1) / self.distribute_strategy.num_replicas_in_sync
         self.optimizer.apply([tf.where(sound, shrink * part, tf.zeros_like(part)) for part in gradients], weights)
         self.loss_mean.update_state(loss)
         self.skipped_share.update_state(tf.cast(~sound, tf.float32))

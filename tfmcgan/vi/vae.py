@@ -25,17 +25,23 @@ from tfmcgan.vi.transitions import HamiltonianTransition
 _PIXELS_AT_ONCE = 200_000
 
 
+def _flat(images: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(images, [-1, math.prod(images.shape[1:])])
+
+
 @keras.saving.register_keras_serializable("tfmcgan")
 class HamiltonianVAE(BoundModel):
     """Bernoulli pixels from a Gaussian code. It takes images in 0..1, and binarises them afresh at each step."""
 
     largest_gradient = 100.0
+    default_minutes = 10.0
 
     def __init__(self, shape: Sequence[int], config: VAEConfig | None = None, seed: int = 0, **kwargs: Any):
         super().__init__(seed, **kwargs)
         self.shape, self.config = tuple(shape), config or VAEConfig()
         config, seeded, pixels = self.config, networks.initializers(seed), math.prod(shape)
         self.decoder = networks.decoder(self.shape, config, seeded)
+        self.mean_image = self.add_weight(self.shape, "zeros", trainable=False)
         self.pixel_bias = self.add_weight((pixels,), "zeros")
         self.start_bias = self.add_weight((2 * config.latent,), "zeros")
         if config.inference_network:
@@ -61,8 +67,13 @@ class HamiltonianVAE(BoundModel):
         if not data.is_image:
             raise UserError(f"the autoencoder models images, but {data.source} holds vectors")
         model = cls(data.shape, (config or VAEConfig()).replace(**settings), seed)
+        model.mean_image.assign(data.mean)
         model.pixel_bias.assign(logit(np.clip(np.ravel(data.mean), 1e-3, 1 - 1e-3)))
         return model
+
+    @property
+    def batch_size(self) -> int:
+        return self.config.batch_size
 
     def get_config(self) -> dict[str, Any]:
         return {"shape": list(self.shape), "config": dataclasses.asdict(self.config), "seed": self.seed}
@@ -83,25 +94,29 @@ class HamiltonianVAE(BoundModel):
     def _binarise(self, images: tf.Tensor, seed: Seed) -> tf.Tensor:
         return tf.cast(noise.uniform(seed, self.shape) < images, tf.float32)
 
-    def log_weights(self, binary: tf.Tensor, seed: Seed) -> tf.Tensor:
-        """One estimate of the bound on log p(x) for each binary image."""
-        pixels = tf.reshape(binary, [-1, math.prod(self.shape)])
+    def _encode(self, binary: tf.Tensor) -> tuple[Gaussian, tf.Tensor | None]:
+        """Where each image's chain starts, and what the reverse model is told about the image."""
+        centred = binary - self.mean_image
+        if self.config.inference_network:
+            features = self.encoder(centred)
+            start = self.start_bias + features @ self.to_start
+        else:
+            features, start = _flat(centred), self.start_bias
+        return Gaussian(*tf.split(start, 2, axis=-1)), features @ self.to_context if self.transitions else None
 
+    def _log_weights(self, binary: tf.Tensor, start: Gaussian, context: tf.Tensor | None, seed: Seed) -> tf.Tensor:
         def log_joint(z: tf.Tensor) -> tf.Tensor:
             logits = self._logits(z)
-            return tf.reduce_sum(pixels * logits - tf.nn.softplus(logits), -1) + standard_log_prob(z)
+            return tf.reduce_sum(_flat(binary) * logits - tf.nn.softplus(logits), -1) + standard_log_prob(z)
 
-        features, start = pixels, tf.convert_to_tensor(self.start_bias)
-        if self.config.inference_network:
-            features = self.encoder(binary)
-            start += features @ self.to_start
-        loc, log_scale = tf.split(start, 2, axis=-1)
-        context = features @ self.to_context if self.transitions else None
-        return mcvi_bound(log_joint, Gaussian(loc, log_scale), self.transitions, seed, context).log_weight
+        # The decoder learns through every leapfrog step too. Cutting that path saves a quarter of the time,
+        # but loses nats.
+        return mcvi_bound(log_joint, start, self.transitions, seed, context).log_weight
 
     def bounds(self, batch: tf.Tensor, seed: Seed) -> tf.Tensor:
         pixel_seed, chain_seed = noise.split(seed)
-        return self.log_weights(self._binarise(batch, pixel_seed), chain_seed)
+        binary = self._binarise(batch, pixel_seed)
+        return self._log_weights(binary, *self._encode(binary), chain_seed)
 
     def pixel_means(self, seed: Seed) -> tf.Tensor:
         """The image that one draw from the prior decodes to, for each seed."""
@@ -119,17 +134,9 @@ class HamiltonianVAE(BoundModel):
         return {"serving_default": sample, "sample": sample}
 
     @functools.cached_property
-    def _test_log_weights(self) -> Any:
-        def log_weights(images: tf.Tensor, indices: tf.Tensor, samples: tf.Tensor) -> tf.Tensor:
-            # The binarisation follows from the image's index alone, so every model meets the same test set.
-            binary = self._binarise(images, noise.fold(0, indices))
-            image_seeds = noise.fold(self.stream("report"), indices)
-            # In a loop, the encoder's work is the same each time, and the compiler does it once.
-            return tf.map_fn(
-                lambda sample: self.log_weights(binary, noise.fold(image_seeds, sample)),
-                samples,
-                fn_output_signature=tf.float32,
-            )
+    def _compiled_log_weights(self) -> Any:
+        def log_weights(encoded: Any, indices: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+            return self._log_weights(*encoded, noise.fold(noise.fold(self.stream("report"), indices), sample))
 
         return tf.function(log_weights, jit_compile=True, autograph=False)
 
@@ -150,8 +157,11 @@ class HamiltonianVAE(BoundModel):
         for first in range(0, total, rows):
             # The last block is filled up, so that it needs no program of its own.
             indices = np.minimum(np.arange(first, first + rows), total - 1)
-            block = self._test_log_weights(data.take(indices), indices, np.arange(samples))
-            log_weights = block.numpy()[:, : total - first].astype(np.float64)
+            # The binarisation follows from the image's index alone, so every model meets the same test set.
+            binary = self._binarise(data.take(indices), noise.fold(0, indices))
+            encoded = (binary, *self._encode(binary))
+            block = [self._compiled_log_weights(encoded, indices, tf.constant(each)) for each in range(samples)]
+            log_weights = np.array(block, np.float64)[:, : total - first]
             bounds.append(log_weights.mean(0))
             evidences.append(logsumexp(log_weights, 0) - math.log(samples))
             if progress:
