@@ -4,8 +4,6 @@ import os
 import sys
 import warnings
 
-from tfmcgan.allocator import keep_freed_memory
-
 
 def start_tensorflow() -> None:
     """Import TensorFlow quietly. Set TF_CPP_MIN_LOG_LEVEL=0 to see what it has to say."""
@@ -13,7 +11,6 @@ def start_tensorflow() -> None:
     # Off by default on some AMD processors, where it is faster too.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    keep_freed_memory()
     # Some lines come from C++ before any log level applies, so the descriptor itself is diverted.
     sys.stderr.flush()
     console = os.dup(2)
