@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import tensorflow as tf
 
 from tfmcgan import noise
@@ -16,9 +17,9 @@ class Info(NamedTuple):
     """What a step reports for each row. A kernel fills in the fields that it has."""
 
     log_hastings: tf.Tensor | None = None
-    """log q(x | x′) − log q(x′ | x), Jacobian included: what Metropolis–Hastings adds to the density ratio."""
+    """log q(x | x′) − log q(x′ | x) with its Jacobian: Metropolis–Hastings adds it to the density ratio."""
     log_auxiliary: tf.Tensor | None = None
-    """log r(x | x′) − log q(x′ | x) for a learned reverse model r: the step's term in the variational bound."""
+    """log r(x | x′) − log q(x′ | x) for a learned reverse model r: a term of the variational bound."""
     accepted: tf.Tensor | None = None
 
 
@@ -50,9 +51,7 @@ def run_chain(
     is (last state, `trace(state, info)` of each step stacked along a new first axis).
     """
     x = tf.nest.map_structure(tf.convert_to_tensor, x)
-    if not tf.is_tensor(seed):
-        seed = tf.constant(seed, tf.int64)
-    if len(tf.convert_to_tensor(seed).shape) == 0:
+    if len(seed.shape if tf.is_tensor(seed) else np.shape(seed)) == 0:  # type: ignore[union-attr]
         seed = noise.row_seeds(seed, tf.shape(tf.nest.flatten(x)[0])[0])
     first_seed = noise.fold(seed, first_step)
 
@@ -69,10 +68,10 @@ def run_chain(
     # The extra step only shows the trace's types; a graph prunes it.
     traces = tf.nest.map_structure(empty, trace(*kernel(x, first_seed))) if trace else ()
     _, x, _, traces = tf.while_loop(
-        lambda t, *_: t < steps,
+        lambda *_: True,
         step,
         (0, x, first_seed, traces),
-        # XLA needs the bound to differentiate the loop.
+        # The loop ends by this bound, which XLA needs anyway to differentiate it.
         maximum_iterations=steps,
     )
     return (x, tf.nest.map_structure(lambda kept: kept.stack(), traces)) if trace else x

@@ -20,5 +20,5 @@ def read_versioned(path: Path, version: int) -> dict[str, Any]:
     except (ValueError, KeyError, AttributeError, TypeError) as error:
         raise UserError(f"{path} is damaged: {first_line(error)}") from error
     if found != version:
-        raise UserError(f"{path} has format {found}, and this release reads format {version}: upgrade tfmcgan")
+        raise UserError(f"{path} has format {found}, and this release reads {version}: upgrade tfmcgan")
     return content

@@ -1,6 +1,8 @@
 """Where a model named by the user is stored. No TensorFlow, so a wrong name is refused at once."""
 
+import os
 import re
+import tempfile
 from pathlib import Path
 
 from tfmcgan.errors import UserError
@@ -10,34 +12,52 @@ GRAPH = "saved_model.pb"
 EXPORT_NOTE = "assets.extra/tfmcgan.json"
 EXPORT_FORMAT = 1
 SHIPPED = ("mlp", "conv", "dcgan")
+MODEL_HELP = f"a run folder, a SavedModel, or one of {', '.join(SHIPPED)}"
 
 
 def versions(folder: Path) -> dict[int, Path]:
     return {int(path.name): path for path in folder.glob("*") if re.fullmatch("[0-9]+", path.name)}
 
 
-def locate(model: str | Path) -> Path:
+def _model_in(path: Path) -> Path | None:
+    if (path / RUN_CONFIG).is_file() and not (path / GRAPH).is_file():
+        return path
+    exports = [version for _, version in sorted(versions(path).items(), reverse=True)]
+    for export in [path, *exports]:
+        if (export / GRAPH).is_file():
+            if not (export / EXPORT_NOTE).is_file():
+                raise UserError(f"{export} is incomplete, or not from tfmcgan: it has no {EXPORT_NOTE}")
+            return export
+    return None
+
+
+def locate(model: str | os.PathLike) -> Path:
     """The run folder or SavedModel that `model` names. A path that holds one wins over a shipped name."""
     path = Path(model).expanduser()
-    if (path / RUN_CONFIG).is_file() or (path / GRAPH).is_file():
-        return path
-    exports = {number: version for number, version in versions(path).items() if (version / GRAPH).is_file()}
-    if exports:
-        return exports[max(exports)]
-    if str(model) in SHIPPED:
+    found = _model_in(path)
+    if found is None and model in SHIPPED:
         # A wheel holds saved_models/ inside the package, and a checkout beside it.
         package = Path(__file__).parent
         home = package if (package / "saved_models").is_dir() else package.parent
-        return home / "saved_models" / str(model) / "1"
+        path = home / "saved_models" / model
+        found = _model_in(path)
+    if found:
+        return found
     if path.exists():
         raise UserError(f"{path} is neither a run folder nor a SavedModel: it has no {RUN_CONFIG} or {GRAPH}")
-    raise UserError(f"no model at {path}; give a run folder, a SavedModel, or one of {', '.join(SHIPPED)}")
+    raise UserError(f"no model at {path}; give {MODEL_HELP}")
 
 
-def check_export_folder(folder: str | Path) -> Path:
-    folder = Path(folder).expanduser()
-    if (folder / GRAPH).exists():
-        raise UserError(f"{folder} is one version of a model; export to the folder that holds the versions")
-    if folder.exists() and not folder.is_dir():
-        raise UserError(f"cannot export to {folder}: it is a file")
-    return folder
+def check_export_folder(folder: str | os.PathLike) -> Path:
+    """Refuse a folder that could not take a new version, before the long work starts."""
+    path = Path(folder).expanduser()
+    if (path / GRAPH).exists():
+        raise UserError(f"{path} is one version of a model; export to the folder that holds the versions")
+    if (path / RUN_CONFIG).exists():
+        raise UserError(f"{path} is a run folder; export to a folder of its own, such as saved_models/NAME")
+    nearest = next(above for above in [path, *path.absolute().parents] if above.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise UserError(f"cannot export to {path}: {nearest}: {error.strerror}") from error
+    return path

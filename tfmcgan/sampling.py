@@ -1,8 +1,10 @@
 """A trained chain with NumPy in and out, whatever it was loaded from."""
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+import numbers
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -13,9 +15,20 @@ from tfmcgan.errors import UserError
 from tfmcgan.kernels import clamp
 from tfmcgan.signatures import Start, chain_signatures, first_state
 
+Blocks: TypeAlias = Iterator[tuple[int, int, np.ndarray]]
+"""(first row, index of the time, states) for each block of rows at each time."""
+
 # Rows enough for fast matrix products, and few enough that activations stay small.
-_CHUNK_VALUES = 800_000
-_CHUNK_ROWS = 10_000
+_BLOCK_VALUES = 800_000
+_BLOCK_ROWS = 10_000
+# Python regains control this often, to show progress and to notice Ctrl-C.
+_LEG_STEPS = 50
+_LAST_STEP = 2**31 - 1
+
+
+def _check_whole(name: str, value: Any, least: int, most: int) -> None:
+    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        raise UserError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}")
 
 
 class Chain:
@@ -30,12 +43,15 @@ class Chain:
         *,
         name: str = "chain",
         data_options: dict[str, Any] | None = None,
+        functions: dict[str, Any] | None = None,
     ) -> None:
+        """`functions` are the model's own serving signatures, if it has any."""
         self.kernel, self.start, self.shape, self.dtype = kernel, start, tuple(shape), dtype
         self.name = name
         self.data_options = data_options
         """Keyword arguments with which `load_data` gives the training data, when they are known."""
-        self._chunk = max(1, min(_CHUNK_ROWS, _CHUNK_VALUES // math.prod(self.shape)))
+        self._functions = functions or chain_signatures(kernel, start, shape, dtype, inpaints=True)
+        self._block_rows = max(1, min(_BLOCK_ROWS, _BLOCK_VALUES // math.prod(self.shape)))
         states, number = tf.TensorSpec([None, *shape], dtype), tf.TensorSpec([], tf.int32)
         rows = [tf.TensorSpec([], tf.int64), tf.TensorSpec([None], tf.int64)]
 
@@ -51,29 +67,38 @@ class Chain:
         self._move = tf.function(move, [*rows, number, number, states], autograph=False)
         self._move_clamped = tf.function(move, [*rows, number, number, *[states] * 3], autograph=False)
 
-    @property
-    def data_source(self) -> str | None:
-        return self.data_options["source"] if self.data_options else None
-
     def serving_signatures(self) -> dict[str, Any]:
-        return chain_signatures(self.kernel, self.start, self.shape, self.dtype, inpaints=True)
+        return dict(self._functions)
 
     def sample(self, n: int, steps: int = 50, seed: int = 0) -> np.ndarray:
         """The states of `n` independent chains, `steps` steps after a draw from π⁰."""
-        return self._collect(n, self.walk(n, [steps], seed))
+        return self.trace(n, [steps], seed)[steps]
 
     def run(self, x: Any, steps: int = 1, seed: int = 0, first_step: int = 0) -> np.ndarray:
         """Move each row of `x`. To continue a chain, keep the seed and pass the steps taken so far."""
-        return self._collect(len(x), self.walk(len(x), [steps], seed, start=x, first_step=first_step))
+        return self.trace(len(x), [steps], seed, start=x, first_step=first_step)[steps]
 
     def inpaint(self, x: Any, mask: Any, steps: int = 50, seed: int = 0) -> np.ndarray:
         """Keep `x` where `mask` is 1, and fill in the rest. One mask may serve all rows."""
-        return self._collect(len(x), self.walk(len(x), [steps], seed, start=x, mask=mask))
+        return self.trace(len(x), [steps], seed, start=x, mask=mask)[steps]
+
+    def values(self, x: np.ndarray) -> np.ndarray:
+        """What states stand for: themselves, unless an exact sampler's target has constraints."""
+        advance = self._functions["serving_default"]
+        if not self._serves_values:
+            return x
+        none = np.zeros(len(x), np.int32)
+        return advance(x.astype(self.dtype.as_numpy_dtype), none.astype(np.int64), none)["values"].numpy()
+
+    @functools.cached_property
+    def _serves_values(self) -> bool:
+        return "values" in self._functions["serving_default"].get_concrete_function().structured_outputs
 
     def trace(self, n: int, times: Sequence[int], seed: int = 0, **origin: Any) -> dict[int, np.ndarray]:
         """The states of the same `n` chains at each of the rising `times`. See `walk` for `origin`."""
+        blocks = self.walk(n, times, seed, **origin)
         states = np.empty((len(times), n, *self.shape), self.dtype.as_numpy_dtype)
-        for first, index, block in self.walk(n, times, seed, **origin):
+        for first, index, block in blocks:
             states[index, first : first + len(block)] = block
         return dict(zip(times, states, strict=True))
 
@@ -86,58 +111,78 @@ class Chain:
         start: Any = None,
         mask: Any = None,
         first_step: int = 0,
-    ) -> Iterator[tuple[int, int, np.ndarray]]:
-        """Yield (first row, index into `times`, states) for `n` chains, a block of rows at a time.
+        progress: Callable[[int], Any] = lambda _: None,
+    ) -> Blocks:
+        """Run `n` chains a block of rows at a time, and yield their read-only states at the rising `times`.
 
         Chain i begins at row i of `start`, which is repeated as needed, or else at a draw from π⁰.
+        `progress` is told of each so many steps taken, summed over chains.
         """
-        if n < 0 or (len(times) and times[0] < 0):
-            raise UserError("the numbers of chains and of steps cannot be negative")
-        if mask is not None:
-            mask = self._checked_mask(mask, len(start))
+        _check_whole("the number of chains", n, 0, 2**48)
+        _check_whole("the seed", seed, -(2**63), 2**63 - 1)
+        _check_whole("first_step", first_step, 0, _LAST_STEP)
+        for time in [*times[:1], *times[-1:]]:
+            _check_whole("the number of steps", time, 0, _LAST_STEP - first_step)
         if start is not None:
-            start = self._checked_states(start, mask)
-        for first in range(0, n, self._chunk):
-            rows = np.arange(first, min(first + self._chunk, n))
-            known: tuple[np.ndarray, ...] = ()
-            if start is None:
-                x = self._draw(seed, rows)
-            else:
-                x = start[first : first + len(rows)] if n <= len(start) else start[rows % len(start)]
-            if mask is not None:
-                known = (x, mask[rows % len(mask)])
-                x = np.where(known[1] > 0.5, x, self._draw(seed, rows))
-            done = 0
-            for index, time in enumerate(times):
-                move = self._move_clamped if known else self._move
-                x, done = move(seed, rows, time - done, first_step + done, x, *known), time
-                yield first, index, np.asarray(x)
+            start, mask = self._checked(start, mask)
+        elif mask is not None:
+            raise UserError("a mask needs the states whose values it keeps")
 
-    def _collect(self, n: int, blocks: Iterator[tuple[int, int, np.ndarray]]) -> np.ndarray:
-        states = np.empty((max(n, 0), *self.shape), self.dtype.as_numpy_dtype)
-        for first, _, block in blocks:
-            states[first : first + len(block)] = block
-        return states
+        def blocks() -> Blocks:
+            for first in range(0, n, self._block_rows):
+                rows = np.arange(first, min(first + self._block_rows, n))
+                x, known = self._origin(seed, rows, start, mask)
+                move, done = self._move_clamped if known else self._move, 0
+                for index, time in enumerate(times):
+                    if time < done:
+                        raise UserError(f"the times must rise, but {time} follows {done}")
+                    while done < time:
+                        leg = min(time - done, _LEG_STEPS)
+                        x = move(seed, rows, leg, first_step + done, x, *known)
+                        done += leg
+                        progress(leg * len(rows))
+                    # A view, since copying the block costs a tenth of a small model's step.
+                    yield first, index, np.asarray(memoryview(x).toreadonly())
 
-    def _with_channel(self, values: np.ndarray) -> np.ndarray:
-        """Grey images are often stored without their last axis."""
-        return values[..., None] if self.shape[-1] == 1 and values.shape[-2:] == self.shape[:2] else values
+        return blocks()
 
-    def _checked_states(self, x: Any, mask: np.ndarray | None) -> np.ndarray:
-        x = self._with_channel(np.asarray(x))
+    def _origin(self, seed: int, rows: np.ndarray, start: Any, mask: Any) -> tuple[Any, tuple[Any, ...]]:
+        """The first states of `rows`, and the values and mask to clamp them to, if any."""
+        if start is None:
+            return self._draw(seed, rows), ()
+        chosen = slice(rows[0], rows[-1] + 1) if rows[-1] < len(start) else rows % len(start)
+        if mask is None:
+            return start[chosen], ()
+        values, known = tf.constant(start[chosen]), tf.constant(mask[chosen], self.dtype)
+        return tf.where(mask[chosen], values, self._draw(seed, rows)), (values, known)
+
+    def _checked(self, x: Any, mask: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        x, is_image = np.asarray(x), len(self.shape) == 3
+        # Grey images are often stored without their last axis.
+        if is_image and (*x.shape[1:], 1) == self.shape:
+            x = x[..., None]
         if x.shape[1:] != self.shape:
-            raise UserError(f"{self.name} takes a batch of shape {('n', *self.shape)}, not {x.shape}")
-        if x.dtype == np.uint8 and len(self.shape) == 3:
+            wanted = ", ".join(map(str, self.shape))
+            raise UserError(f"{self.name} takes a batch of shape (n, {wanted}), not {x.shape}")
+        if is_image and x.dtype == np.uint8:
             x = x / np.float32(255)
-        if not np.isfinite(x if mask is None else np.where(mask > 0.5, x, 0)).all():
+        x = x.astype(self.dtype.as_numpy_dtype, copy=False)
+        known = None if mask is None else self._checked_mask(np.asarray(mask), len(x))
+        if not np.isfinite(x if known is None else x[known]).all():
             raise UserError("the starting states hold NaN or infinity")
-        return x.astype(self.dtype.as_numpy_dtype, copy=False)
+        return x, known
 
-    def _checked_mask(self, mask: Any, rows: int) -> np.ndarray:
-        mask = np.asarray(mask, self.dtype.as_numpy_dtype)
-        if len(self.shape) == 3 and mask.shape[-2:] == self.shape[:2]:
-            mask = mask[..., None]
-        try:
-            return np.broadcast_to(mask, (rows, *self.shape))
-        except ValueError:
-            raise UserError(f"a mask of shape {mask.shape} does not fit {rows} states of {self.shape}") from None
+    def _checked_mask(self, mask: np.ndarray, rows: int) -> np.ndarray:
+        if "inpaint" not in self._functions:
+            raise UserError(f"{self.name} takes no mask: holding values fixed would make it inexact")
+        if not np.isfinite(mask).all():
+            raise UserError("the mask holds NaN or infinity")
+        # A mask of an image may serve all its channels.
+        shapes = [self.shape]
+        if len(self.shape) == 3:
+            shapes += [(*self.shape[:2], 1), self.shape[:2]]
+        for shape in shapes:
+            if mask.shape in (shape, (1, *shape), (rows, *shape)):
+                known = (mask > 0.5).reshape(-1, *shape, *[1] * (len(self.shape) - len(shape)))
+                return np.broadcast_to(known, (rows, *self.shape))
+        raise UserError(f"a mask of shape {mask.shape} does not fit states of shape {(rows, *self.shape)}")

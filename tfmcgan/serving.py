@@ -1,6 +1,7 @@
 """Writing SavedModels in the layout that TF Serving watches."""
 
 import errno
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,37 +11,38 @@ from tensorflow_serving.apis import prediction_log_pb2
 from tfmcgan.errors import UserError, first_line
 from tfmcgan.files import atomic
 from tfmcgan.formats import write_versioned
+from tfmcgan.loading import load
 from tfmcgan.locations import EXPORT_FORMAT, EXPORT_NOTE, check_export_folder, versions
+from tfmcgan.saved_graphs import beyond_arithmetic
 
 BATCHING_CONFIG = """\
-max_batch_size { value: 256 }
+# The most rows in one request. It is split into batches of max_execution_batch_size.
+max_batch_size { value: 1024 }
+enable_large_batch_splitting { value: true }
+max_execution_batch_size { value: 256 }
 batch_timeout_micros { value: 1000 }
 max_enqueued_batches { value: 100 }
 num_batch_threads { value: 4 }
-enable_large_batch_splitting { value: true }
-max_execution_batch_size { value: 256 }
 """
 
 
-def export(model: Any, folder: str | Path) -> Path:
+def export(model: Any, folder: str | os.PathLike) -> Path:
     """Write `model` to `folder`/<next version>/, whole or not at all, and return that path.
 
-    `model` is any of this package's models, or what `load` returns.
+    `model` is anything that `load` takes or returns.
     """
     folder = check_export_folder(folder)
-    functions = model.serving_signatures()
-    served = {name: function for name, function in functions.items() if not name.startswith("_")}
-    module = tf.Module()
-    module.functions = functions
-    used = (variable for function in functions.values() for variable in function.get_concrete_function().variables)
-    module.weights = list({id(variable): variable for variable in used}.values())
+    chain = load(model)
     folder.mkdir(parents=True, exist_ok=True)
     while True:
         target = folder / str(max(versions(folder), default=0) + 1)
         try:
             with atomic(target) as draft:
-                tf.saved_model.save(module, draft, served, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
-                _write_extras(draft, served, getattr(model, "data_options", None))
+                _save(chain.serving_signatures(), draft)
+                # An export is handed to others, so it names public data only, never a path on this machine.
+                is_public = chain.data_options and chain.data_options["source"] == "mnist"
+                note = {"data": chain.data_options if is_public else None}
+                write_versioned(draft / EXPORT_NOTE, EXPORT_FORMAT, note)
             return target
         except tf.errors.OpError as error:
             raise UserError(f"cannot write {target}: {first_line(error).rpartition('; ')[2]}") from error
@@ -50,18 +52,30 @@ def export(model: Any, folder: str | Path) -> Path:
                 raise
 
 
-def _write_extras(version: Path, served: dict[str, Any], data_options: dict[str, Any] | None) -> None:
+def _save(functions: dict[str, Any], version: Path) -> None:
+    served = {name: function for name, function in functions.items() if not name.startswith("_")}
+    module = tf.Module()
+    module.functions = functions
+    # Only the weights that the functions read, so neither the critic nor the optimiser.
+    graphs = [function.get_concrete_function() for function in functions.values()]
+    module.weights = list({id(weight): weight for graph in graphs for weight in graph.variables}.values())
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(module, version, served, options)
+    if found := beyond_arithmetic(version):
+        raise UserError(f"a served model must be plain arithmetic on its inputs, but this one uses {found}")
     extras = version / "assets.extra"
     extras.mkdir()
     (extras / "batching.config").write_text(BATCHING_CONFIG)
-    # An export is handed to others, so it names public data only, never a path on this machine.
-    public = data_options if data_options and data_options["source"] == "mnist" else None
-    write_versioned(version / EXPORT_NOTE, EXPORT_FORMAT, {"data": public})
-    with tf.io.TFRecordWriter(str(extras / "tf_serving_warmup_requests")) as writer:
+    _write_warm_up(served, extras / "tf_serving_warmup_requests")
+
+
+def _write_warm_up(served: dict[str, Any], path: Path) -> None:
+    """One request for each signature, so that the server optimises its graphs before a client waits."""
+    with tf.io.TFRecordWriter(str(path)) as writer:
         for name, function in served.items():
             log = prediction_log_pb2.PredictionLog()
             request = log.predict_log.request
             request.model_spec.signature_name = name
-            for spec in function.get_concrete_function().structured_input_signature[0]:
+            for spec in function.input_signature:
                 request.inputs[spec.name].CopyFrom(tf.make_tensor_proto(1, spec.dtype, [1, *spec.shape[1:]]))
             writer.write(log.SerializeToString(deterministic=True))

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-SQ = lambda h: h
+LOOP=True
 _DEPTH = 6
 _MAX_LOG_SCALE = 8.0
 
@@ -52,19 +52,26 @@ class Couplings(keras.layers.Layer):
         self.built = True
 
     def _apply(self, x: tf.Tensor, inverse: bool) -> tuple[tf.Tensor, tf.Tensor]:
-        layers = list(zip(self.masks, *(tf.unstack(weight) for weight in self.weights), strict=True))
-        log_scales = []
-        for moves, first, second, hidden_biases, last, direct, last_bias in layers[:: -1 if inverse else 1]:
+        stacks = [tf.constant(self.masks), *map(tf.convert_to_tensor, self.weights)]
+
+        def layer(index: tf.Tensor, x: tf.Tensor, log_jacobian: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            moves, first, second, hidden_biases, last, direct, last_bias = (
+                stack[_DEPTH - 1 - index if inverse else index] for stack in stacks
+            )
             first_bias, second_bias = tf.unstack(hidden_biases)
             held = tf.cast(x, tf.float32) * (1 - moves)
-            held = SQ(held)
             hidden = tf.nn.relu(tf.nn.relu(held @ first + first_bias) @ second + second_bias)
             shift, log_scale = tf.split(hidden @ last + held @ direct + last_bias, 2, axis=1)
             shift = tf.cast(shift * moves, x.dtype)
             log_scale = tf.cast(tf.clip_by_value(log_scale, -_MAX_LOG_SCALE, _MAX_LOG_SCALE) * moves, x.dtype)
             x = (x - shift) * tf.exp(-log_scale) if inverse else x * tf.exp(log_scale) + shift
-            log_scales.append(log_scale)
-        return x, tf.reduce_sum(tf.add_n(log_scales), 1)
+            return index + 1, x, log_jacobian + tf.reduce_sum(log_scale, 1)
+
+        start = (0, x, tf.zeros_like(x[:, 0]))
+        if LOOP:
+            return tuple(tf.while_loop(lambda *_: True, layer, start, maximum_iterations=_DEPTH)[1:])
+        for _ in range(6): start = layer(*start)
+        return start[1:]
 
     def encode(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The latent z of each row, and log |det ∂x/∂z|."""

@@ -1,5 +1,8 @@
 """What the couplings learn from: the chain objective with a critic on pairs, and a likelihood."""
 
+from typing import Any
+
+import keras
 import tensorflow as tf
 
 from tfmcgan import noise
@@ -16,6 +19,17 @@ _MOST_STEPS = 2
 def negative_log_likelihood(latent: tf.Tensor, log_jacobian: tf.Tensor) -> tf.Tensor:
     """−log q(x) up to a constant, where q is the law that the proposal leaves invariant."""
     return tf.reduce_mean(tf.reduce_sum(latent * latent, 1) / 2 + log_jacobian)
+
+
+def pair_critic(dim: int, width: int, seed: int) -> keras.Model:
+    """A network that scores two states laid side by side."""
+    seeds = keras.random.SeedGenerator(seed % 2**31)
+
+    def dense(units: int, **options: Any) -> keras.Layer:
+        return keras.layers.Dense(units, kernel_initializer=keras.initializers.HeNormal(seeds), **options)
+
+    hidden = [dense(width, activation="leaky_relu") for _ in range(2)]
+    return keras.Sequential([keras.Input([2 * dim]), *hidden, dense(1, use_bias=False)])
 
 
 def pair_objective(

@@ -17,11 +17,10 @@ from tfmcgan.exact.adaptation import TRAINING_BLOCKS, Adaptation
 from tfmcgan.exact.coupling import Couplings
 from tfmcgan.exact.draws import Draws
 from tfmcgan.exact.gaussian import Gaussian
-from tfmcgan.exact.losses import PAIRS, negative_log_likelihood, pair_objective
+from tfmcgan.exact.losses import PAIRS, negative_log_likelihood, pair_critic, pair_objective
 from tfmcgan.exact.proposal import Proposal, pad, padded_dim
 from tfmcgan.exact.tempering import PARTICLES
 from tfmcgan.exact.transition import Moves, Outcome, Transition
-from tfmcgan.gan.critic import Critic
 from tfmcgan.noise import Seed
 from tfmcgan.signatures import chain_signatures
 from tfmcgan.targets import as_target
@@ -65,7 +64,7 @@ class LearnedSampler(keras.Model):
         self.spread, self.persistence = spread, persistence
         self.adversarial_weight, self.seed = adversarial_weight, seed
         self.couplings = Couplings(padded_dim(dim), width, seed)
-        self.critic = Critic(shape=(2 * padded_dim(dim),), width=width)
+        self.critic = pair_critic(padded_dim(dim), width, seed)
 
         def setting(name: str, value: Any, dtype: str = "float64") -> keras.Variable:
             value = np.asarray(value, dtype)
