@@ -46,7 +46,8 @@ def gradient_penalty(critic: Score, real: tf.Tensor, fake: tf.Tensor, seed: Seed
     rows = seed.shape[0]
     chosen = [row * fake.shape[0] // rows for row in range(rows)]
     weight = noise.uniform(seed, [1] * (len(real.shape) - 1), real.dtype)
-    between = tf.stop_gradient(weight * real[:rows] + (1 - weight) * tf.gather(fake, chosen))
+    real = tf.gather(real, tf.range(rows) % tf.shape(real)[0])
+    between = tf.stop_gradient(weight * real + (1 - weight) * tf.gather(fake, chosen))
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(between)
         scores = critic(between)
@@ -60,6 +61,6 @@ def objective(
 ) -> Objective:
     """Score `fake` against `real`. The kinds of fake weigh in by their numbers of rows."""
     scores = critic(tf.concat([real, fake], 0))
-    wasserstein = tf.reduce_mean(scores[: real.shape[0]]) - tf.reduce_mean(scores[real.shape[0] :])
+    wasserstein = tf.reduce_mean(scores[: -fake.shape[0]]) - tf.reduce_mean(scores[-fake.shape[0] :])
     penalty = gradient_penalty(critic, real, fake, seed, slope)
     return Objective(wasserstein, penalty, penalty_weight * penalty - wasserstein)

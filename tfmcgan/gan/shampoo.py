@@ -1,0 +1,109 @@
+"""Shampoo (Gupta, Koren and Singer 2018), in matrix products alone so that XLA compiles it anywhere."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+_STATISTICS_EVERY = 10
+_STATISTICS_DECAY = 0.9
+_DAMPING = 0.03
+_SINGLE = 0.25
+_ELEMENTWISE = True
+
+
+def _square_roots(matrix: tf.Tensor, iterations: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """A^½ and A^−½, for eigenvalues in (0, 1], by Newton–Schulz (Higham 2008, Equation 6.35)."""
+    identity = tf.eye(matrix.shape[0])
+
+    def refine(root: tf.Tensor, inverse: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        correction = 1.5 * identity - 0.5 * inverse @ root
+        return root @ correction, correction @ inverse
+
+    return tf.while_loop(lambda *_: True, refine, (matrix, identity), maximum_iterations=iterations)
+
+
+def inverse_fourth_root(statistics: tf.Tensor, power=0.25) -> tf.Tensor:
+    """(S + damping)^−¼ up to a factor, where the damping is a share of S's mean eigenvalue."""
+    size = statistics.shape[0]
+    damped = statistics / (tf.linalg.trace(statistics) / size + 1e-30) + _DAMPING * tf.eye(size)
+    # Each iteration lifts the smallest eigenvalue, which is at least damping / size, by 2.25.
+    iterations = math.ceil(math.log(size / _DAMPING, 2.25))
+    root, inverse = _square_roots(damped / tf.norm(damped), iterations + 1)
+    if power == 0.25:
+        _, inverse = _square_roots(root, iterations // 2 + 2)
+    return inverse / (tf.linalg.trace(inverse) / size)
+
+
+def _axes(shape: Sequence[int]) -> list[int]:
+    """The shape under which a weight is preconditioned. A convolution's window is one axis."""
+    return [shape[0] * shape[1], *shape[2:]] if len(shape) == 4 else list(shape)
+
+
+def _along(axis: int, matrix: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    """Multiply by a symmetric matrix along one axis."""
+    size, after = x.shape[axis], math.prod(x.shape[axis + 1 :])
+    if after == 1:
+        return tf.reshape(tf.reshape(x, [-1, size]) @ matrix, x.shape)
+    return tf.reshape(matrix @ tf.reshape(x, [-1, size, after] if axis else [size, after]), x.shape)
+
+
+@keras.saving.register_keras_serializable("tfmcgan")
+class Shampoo(keras.optimizers.Optimizer):
+    """Decorrelates each gradient along its axes of at most `longest_axis`, then scales it as RMSprop does."""
+
+    def __init__(
+        self, learning_rate: Any = 1e-3, beta_2: float = 0.99, longest_axis: int = 640, **options: Any
+    ) -> None:
+        super().__init__(learning_rate=learning_rate, **options)
+        self.beta_2, self.longest_axis = beta_2, longest_axis
+
+    def build(self, variables: Sequence[Any]) -> None:
+        if self.built:
+            return
+        super().build(variables)
+        self._squares = [self.add_variable_from_reference(variable, "squares") if _ELEMENTWISE or len(variable.shape) < 2 else self.add_variable((), name="squares") for variable in variables]
+        self._factors = [
+            [
+                (axis, self.add_variable((size, size), name="statistics"), self.add_variable((size, size), name="root"))
+                for axis, size in enumerate(_axes(variable.shape))
+                if len(variable.shape) > 1 and 1 < size <= self.longest_axis and variable.shape[-1] > 1
+            ]
+            for variable in variables
+        ]
+
+    def _root(self, gradient: tf.Tensor, axis: int, statistics: Any, root: Any, power) -> tf.Tensor:
+        """One axis's preconditioner. It changes slowly, and a larger one is refreshed less often."""
+        step, size = tf.convert_to_tensor(self.iterations), gradient.shape[axis]
+        root_every = _STATISTICS_EVERY * max(2, size // 50)
+
+        def gather() -> tuple[tf.Tensor, tf.Tensor]:
+            others = [other for other in range(len(gradient.shape)) if other != axis]
+            gathered = _STATISTICS_DECAY * statistics + tf.tensordot(gradient, gradient, [others, others])
+            due = step % root_every == 0
+            return gathered, tf.cond(due, lambda: inverse_fourth_root(gathered, power), lambda: tf.identity(root))
+
+        gathered, current = tf.cond(
+            step % _STATISTICS_EVERY == 0, gather, lambda: (tf.identity(statistics), tf.identity(root))
+        )
+        self.assign(statistics, gathered)
+        self.assign(root, current)
+        return current
+
+    def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: Any) -> None:
+        index = self._get_variable_index(variable)
+        direction = gradient = tf.reshape(gradient, _axes(variable.shape))
+        for axis, statistics, root in self._factors[index]:
+            direction = _along(axis, self._root(gradient, axis, statistics, root, _SINGLE if len(self._factors[index]) == 1 else 0.25), direction)
+        direction = tf.reshape(direction, variable.shape)
+        # Equal weights until there are enough steps for the decay, in place of Adam's bias correction.
+        weight = tf.maximum(1 - self.beta_2, 1 / tf.cast(self.iterations + 1, tf.float32))
+        squares = self._squares[index]
+        updated = squares + weight * ((direction**2 if squares.shape else tf.reduce_mean(direction**2)) - squares)
+        self.assign(squares, updated)
+        self.assign_sub(variable, learning_rate * direction * tf.math.rsqrt(updated + 1e-16))
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"beta_2": self.beta_2, "longest_axis": self.longest_axis}
