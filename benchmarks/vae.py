@@ -1,6 +1,6 @@
 """Train autoencoders on MNIST for equal iterations, and print their test figures beside the paper's.
 
-    python benchmarks/vae.py --iterations 10000 --leapfrog_steps 0 1 4 8
+python benchmarks/vae.py --iterations 10000 --leapfrog_steps 0 1 4 8
 """
 
 import argparse
@@ -48,7 +48,10 @@ def main() -> None:
         if options.keep:
             model.save(options.keep / f"{options.arch}-{steps}.keras")
         report = model.test_report(test, options.samples)
-        ours = (f"{report[name]:.2f} ± {report[name + '_se']:.2f}" for name in ("negative_bound", "negative_log_likelihood"))
+        ours = (
+            f"{report[name]:.2f} ± {report[name + '_se']:.2f}"
+            for name in ("negative_bound", "negative_log_likelihood")
+        )
         paper = " / ".join(f"{value:.2f}" for value in PAPER.get(tuple(family.values()), {}).get(steps, ()))
         print(f"| {steps} | {' | '.join(ours)} | {paper} | {cpu / 60:.1f} | {wall / 60:.1f} |", flush=True)
 

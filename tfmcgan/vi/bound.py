@@ -70,6 +70,8 @@ class Estimate(NamedTuple):
     """One run of the chain in each row."""
 
     z: tf.Tensor
+    log_prob: tf.Tensor
+    """The target's, at `z`."""
     log_weight: tf.Tensor
     """Its mean is the bound, and the mean of its exponential is the evidence. A NaN becomes −∞."""
     bound: tf.Tensor
@@ -93,7 +95,9 @@ def mcvi_bound(
             total += particle.point.log_prob
             # A draw that failed counts against the bound. Leaving it out would flatter the average.
             total = tf.where(tf.math.is_finite(total), total, tf.constant(-float("inf"), dtype))
-            return Estimate(start.position(particle.point.z), total, total)
+            return Estimate(
+                start.position(particle.point.z), particle.point.log_prob - log_volume, total, total
+            )
         move_seed, accept_seed, later_seed = noise.split(seed, 3)
 
         def after(particle: Particle, info: Info) -> Estimate:

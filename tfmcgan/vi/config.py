@@ -1,6 +1,7 @@
 """Settings for variational posteriors and the autoencoder. No TensorFlow."""
 
 import dataclasses
+from typing import Any, Self
 
 from tfmcgan.errors import UserError
 from tfmcgan.settings import Settings, setting
@@ -8,6 +9,8 @@ from tfmcgan.settings import Settings, setting
 MAX_ACCEPT_STEPS = 4
 MAX_FULL_COVARIANCE_DIM = 1000
 _USUAL_FULL_COVARIANCE_DIM = 200
+# These draw a new momentum for each move, so they need longer moves to get anywhere.
+_FEW_LONG_MOVES = {"steps": 2, "leapfrog_steps": 4}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +32,17 @@ class PosteriorConfig(Settings):
     batch_size: int = setting(32, "chains in each update", 1, 65_536)
     learning_rate: float = setting(0.01, "Adam's first learning rate", 1e-8, 1)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.transition == "metropolis" and self.steps > MAX_ACCEPT_STEPS:
+            raise UserError(f"each accept step doubles the cost, so steps may be {MAX_ACCEPT_STEPS} at most")
+
+    @classmethod
+    def of(cls, **settings: Any) -> Self:
+        """These settings, and for the rest the defaults that suit their transition."""
+        usual = _FEW_LONG_MOVES if settings.get("transition") in ("hamiltonian", "metropolis") else {}
+        return cls().replace(**usual | settings)
+
     def full_covariance(self, dim: int) -> bool:
         """Whether the start has a full covariance, for a target of `dim` dimensions."""
         if self.covariance == "full" and dim > MAX_FULL_COVARIANCE_DIM:
@@ -46,4 +60,5 @@ class VAEConfig(Settings):
     latent: int = setting(32, "dimensions of the code", 1, 4096)
     hidden: int = setting(300, "units in each dense layer", 1, 16_384)
     batch_size: int = setting(100, "images in each update", 1, 65_536)
+    warm_up: int = setting(1000, "first updates, over which the cost of the code is phased in", 0, 10**9)
     learning_rate: float = setting(3e-3, "Adam's first learning rate", 1e-8, 1)

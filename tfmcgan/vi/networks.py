@@ -45,6 +45,8 @@ def decoder(shape: tuple[int, ...], config: VAEConfig, seeded: Iterator[dict[str
     stack.append(layers.Dense(math.prod(sizes[-1]) * _MAPS[-1], _silu, **next(seeded)))
     stack.append(layers.Reshape((*sizes[-1], _MAPS[-1])))
     for level, maps in reversed(list(enumerate((shape[2], *_MAPS[:-1])))):
-        stack.append(layers.Conv2DTranspose(maps, 5, 2, "same", activation=_silu if level else None, **next(seeded)))
+        stack.append(
+            layers.Conv2DTranspose(maps, 5, 2, "same", activation=_silu if level else None, **next(seeded))
+        )
         stack.append(layers.Cropping2D([(0, side % 2) for side in sizes[level]]))
     return keras.Sequential([*stack, layers.Flatten()])

@@ -14,7 +14,7 @@ from tfmcgan.errors import UserError
 from tfmcgan.noise import Seed
 from tfmcgan.targets import Target, as_target
 from tfmcgan.vi.bound import Estimate, Transition, mcvi_bound
-from tfmcgan.vi.config import MAX_ACCEPT_STEPS, PosteriorConfig
+from tfmcgan.vi.config import PosteriorConfig
 from tfmcgan.vi.derivatives import recomputed
 from tfmcgan.vi.gaussian import Gaussian, GaussianStart
 from tfmcgan.vi.gibbs import GibbsTransition, OverRelaxation
@@ -51,8 +51,6 @@ class MCVI(BoundModel):
         **kwargs: Any,
     ) -> None:
         super().__init__(seed, **{**kwargs, "dtype": "float64"})
-        if sum(isinstance(transition, MetropolisTransition) for transition in transitions) > MAX_ACCEPT_STEPS:
-            raise UserError(f"each accept step doubles the cost, so a chain may have {MAX_ACCEPT_STEPS} at most")
         self.target, self.config = target, PosteriorConfig()
         self.start = GaussianStart(target.dim, full_covariance)
         self.start.place(Gaussian(target.start, np.zeros(target.dim)))
@@ -70,12 +68,11 @@ class MCVI(BoundModel):
         bijector: Any = None,
         *,
         transitions: Sequence[Transition] | None = None,
-        config: PosteriorConfig | None = None,
         seed: int = 0,
         **settings: Any,
     ) -> "MCVI":
         """A chain for anything that `as_target` takes, started from a Gaussian already fitted to it."""
-        config = (config or PosteriorConfig()).replace(**settings)
+        config = PosteriorConfig.of(**settings)
         target = as_target(target, dim, bijector)
         chain = _transitions(config) if transitions is None else transitions
         model = cls(target, chain, config.full_covariance(target.dim), seed)
@@ -87,7 +84,7 @@ class MCVI(BoundModel):
         """Run the chain once for each row of `seed`, in the unconstrained space."""
         return mcvi_bound(recomputed(self.target.log_prob), self.start.gaussian(), self.transitions, seed)
 
-    def bounds(self, batch: tf.Tensor, seed: Seed) -> tf.Tensor:
+    def bounds(self, batch: tf.Tensor, seed: Seed, training: bool) -> tf.Tensor:
         return self.estimate(seed).bound
 
     def compile(self, optimizer: Any = None, **kwargs: Any) -> None:
@@ -119,7 +116,9 @@ class MCVI(BoundModel):
         first_rate = float(self.optimizer.learning_rate)
         schedule = [keras.callbacks.LearningRateScheduler(decayed)] if decay else []
         try:
-            return super().fit(rows, epochs=epochs, callbacks=[*schedule, *callbacks], shuffle=False, **kwargs)
+            return super().fit(
+                rows, epochs=epochs, callbacks=[*schedule, *callbacks], shuffle=False, **kwargs
+            )
         finally:
             if decay:
                 self.optimizer.learning_rate = first_rate

@@ -28,7 +28,7 @@ class BoundModel(keras.Model):
     def metrics(self) -> list[keras.metrics.Metric]:
         return [self.loss_mean, self.skipped_share]
 
-    def bounds(self, batch: tf.Tensor, seed: Seed) -> tf.Tensor:
+    def bounds(self, batch: tf.Tensor, seed: Seed, training: bool) -> tf.Tensor:
         """One estimate of the bound for each row of `batch`."""
         raise NotImplementedError
 
@@ -36,23 +36,25 @@ class BoundModel(keras.Model):
         """A seed that no other purpose shares, so that no figure is measured on the noise it was fitted to."""
         return noise.fold(self.seed if seed is None else seed, ("train", "test", "report").index(purpose))
 
-    def _loss(self, batch: tf.Tensor, seed: Seed) -> tf.Tensor:
+    def _loss(self, batch: tf.Tensor, seed: Seed, training: bool = False) -> tf.Tensor:
         seed = noise.fold(seed, tf.distribute.get_replica_context().replica_id_in_sync_group)
-        return -tf.reduce_mean(self.bounds(batch, noise.row_seeds(seed, tf.shape(batch)[0])))
+        return -tf.reduce_mean(self.bounds(batch, noise.row_seeds(seed, tf.shape(batch)[0]), training))
 
     @plain_python
     def train_step(self, batch: tf.Tensor) -> dict[str, tf.Tensor]:
         weights = self.trainable_weights
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch([weight.value for weight in weights])
-            loss = self._loss(batch, noise.fold(self.stream("train"), self.optimizer.iterations.value))
+            loss = self._loss(batch, noise.fold(self.stream("train"), self.optimizer.iterations.value), True)
         gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
         # A diverged batch must not reach the weights or the optimiser's moments. The logs still count it.
         norm = tf.linalg.global_norm(gradients)
         sound = tf.math.is_finite(loss) & tf.math.is_finite(norm)
         # The optimiser adds up the replicas' gradients.
         shrink = tf.minimum(self.largest_gradient / norm, 1) / self.distribute_strategy.num_replicas_in_sync
-        self.optimizer.apply([tf.where(sound, shrink * part, tf.zeros_like(part)) for part in gradients], weights)
+        self.optimizer.apply(
+            [tf.where(sound, shrink * part, tf.zeros_like(part)) for part in gradients], weights
+        )
         self.loss_mean.update_state(loss)
         self.skipped_share.update_state(tf.cast(~sound, tf.float32))
         return {"loss": self.loss_mean.result(), "skipped": self.skipped_share.result()}

@@ -43,7 +43,9 @@ class MomentumModel(keras.layers.Layer):
             self.outward = self.add_weight((hidden, 2 * dim), "zeros")
         self.built = True
 
-    def mean_and_log_sd(self, t: Any, point: Point, context: tf.Tensor | None = None) -> tuple[tf.Tensor, ...]:
+    def mean_and_log_sd(
+        self, t: Any, point: Point, context: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, ...]:
         # The gradient of log p − log q₀: what the start has got wrong.
         misfit = _tamed(point) + point.z
         offset, by_position, by_misfit, log_sd = tf.unstack(tf.convert_to_tensor(self.coefficients)[t])
@@ -103,7 +105,9 @@ class HamiltonianTransition(Transition):
         def step(t: Any, particle: Particle, seed: Seed) -> tuple[Particle, tf.Tensor]:
             point, beta = particle.point, betas[t]
             # This refresh is reversible under N(0, I), so it is its own reverse model and adds no term.
-            before = kept[t] * particle.momentum + renewed[t] * noise.normal(seed, point.z.shape[1:], self.dtype)
+            before = kept[t] * particle.momentum + renewed[t] * noise.normal(
+                seed, point.z.shape[1:], self.dtype
+            )
             mean, log_sd = self.forward.mean_and_log_sd(t, point)
             log_q = standard_log_prob(before) - tf.reduce_sum(log_sd, -1)
             point, momentum = leapfrog(

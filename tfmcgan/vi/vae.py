@@ -12,10 +12,11 @@ import tensorflow as tf
 from scipy.special import logit, logsumexp
 
 from tfmcgan import noise
+from tfmcgan.data import Data
 from tfmcgan.errors import UserError
 from tfmcgan.noise import Seed
 from tfmcgan.vi import networks
-from tfmcgan.vi.bound import mcvi_bound
+from tfmcgan.vi.bound import Estimate, mcvi_bound
 from tfmcgan.vi.config import VAEConfig
 from tfmcgan.vi.gaussian import Gaussian, standard_log_prob
 from tfmcgan.vi.summary import standard_error
@@ -60,13 +61,11 @@ class HamiltonianVAE(BoundModel):
         self.built = True
 
     @classmethod
-    def for_data(
-        cls, data: Any, config: VAEConfig | None = None, seed: int = 0, **settings: Any
-    ) -> "HamiltonianVAE":
-        """A model for the images of `data`, which begins by predicting their mean."""
+    def for_data(cls, data: Data, seed: int = 0, **settings: Any) -> "HamiltonianVAE":
+        """A model for the images of `data`, which begins by predicting their mean. See `VAEConfig`."""
         if not data.is_image:
             raise UserError(f"the autoencoder models images, but {data.source} holds vectors")
-        model = cls(data.shape, (config or VAEConfig()).replace(**settings), seed)
+        model = cls(data.shape, VAEConfig().replace(**settings), seed)
         model.mean_image.assign(data.mean)
         model.pixel_bias.assign(logit(np.clip(np.ravel(data.mean), 1e-3, 1 - 1e-3)))
         return model
@@ -74,6 +73,11 @@ class HamiltonianVAE(BoundModel):
     @property
     def batch_size(self) -> int:
         return self.config.batch_size
+
+    @property
+    def _suits_xla(self) -> bool:
+        # On a CPU its transposed convolutions take twice as long as TensorFlow's own.
+        return self.config.arch == "dense"
 
     def get_config(self) -> dict[str, Any]:
         return {"shape": list(self.shape), "config": dataclasses.asdict(self.config), "seed": self.seed}
@@ -83,9 +87,9 @@ class HamiltonianVAE(BoundModel):
         return cls(config["shape"], VAEConfig().replace(**config["config"]), config["seed"])
 
     def compile(self, optimizer: Any = None, **kwargs: Any) -> None:
-        """With no arguments: Adam, under XLA."""
+        """With no arguments: Adam."""
         optimizer = optimizer or keras.optimizers.Adam(self.config.learning_rate, beta_2=0.99)
-        super().compile(optimizer, **{"jit_compile": True} | kwargs)
+        super().compile(optimizer, **{"jit_compile": self._suits_xla} | kwargs)
         self.optimizer.build(self.trainable_weights)
 
     def _logits(self, z: tf.Tensor) -> tf.Tensor:
@@ -102,21 +106,34 @@ class HamiltonianVAE(BoundModel):
             start = self.start_bias + features @ self.to_start
         else:
             features, start = _flat(centred), self.start_bias
-        return Gaussian(*tf.split(start, 2, axis=-1)), features @ self.to_context if self.transitions else None
+        return Gaussian(
+            *tf.split(start, 2, axis=-1)
+        ), features @ self.to_context if self.transitions else None
 
-    def _log_weights(self, binary: tf.Tensor, start: Gaussian, context: tf.Tensor | None, seed: Seed) -> tf.Tensor:
+    def _estimate(
+        self, binary: tf.Tensor, start: Gaussian, context: tf.Tensor | None, seed: Seed
+    ) -> Estimate:
         def log_joint(z: tf.Tensor) -> tf.Tensor:
             logits = self._logits(z)
             return tf.reduce_sum(_flat(binary) * logits - tf.nn.softplus(logits), -1) + standard_log_prob(z)
 
         # The decoder learns through every leapfrog step too. Cutting that path saves a quarter of the time,
         # but loses nats.
-        return mcvi_bound(log_joint, start, self.transitions, seed, context).log_weight
+        return mcvi_bound(log_joint, start, self.transitions, seed, context)
 
-    def bounds(self, batch: tf.Tensor, seed: Seed) -> tf.Tensor:
+    def bounds(self, batch: tf.Tensor, seed: Seed, training: bool) -> tf.Tensor:
         pixel_seed, chain_seed = noise.split(seed)
         binary = self._binarise(batch, pixel_seed)
-        return self._log_weights(binary, *self._encode(binary), chain_seed)
+        estimate = self._estimate(binary, *self._encode(binary), chain_seed)
+        if not (training and self.config.warm_up):
+            return estimate.bound
+        # At its full cost from the start, half of the code falls out of use for good. Only the gradient is
+        # discounted, so that the logged loss is always the bound.
+        cost = estimate.log_prob - standard_log_prob(estimate.z) - estimate.bound
+        discount = tf.nn.relu(
+            1 - tf.cast(self.optimizer.iterations.value + 1, tf.float32) / self.config.warm_up
+        )
+        return estimate.bound + discount * (cost - tf.stop_gradient(cost))
 
     def pixel_means(self, seed: Seed) -> tf.Tensor:
         """The image that one draw from the prior decodes to, for each seed."""
@@ -136,16 +153,18 @@ class HamiltonianVAE(BoundModel):
     @functools.cached_property
     def _compiled_log_weights(self) -> Any:
         def log_weights(encoded: Any, indices: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
-            return self._log_weights(*encoded, noise.fold(noise.fold(self.stream("report"), indices), sample))
+            seed = noise.fold(noise.fold(self.stream("report"), indices), sample)
+            return self._estimate(*encoded, seed).log_weight
 
-        return tf.function(log_weights, jit_compile=True, autograph=False)
+        return tf.function(log_weights, jit_compile=self._suits_xla, autograph=False)
 
     def test_report(
-        self, data: Any, samples: int = 200, progress: Callable[[int, int], Any] | None = None
+        self, data: Data, samples: int = 200, progress: Callable[[int, int], Any] | None = None
     ) -> dict[str, Any]:
-        """−bound and −log p(x) in nats an image, the second by importance sampling with `samples` chains each.
+        """`negative_bound` and `negative_log_likelihood` in nats an image, each with its `_se` over images.
 
-        Both err upwards. The standard errors are over images. `progress(done, total)` counts images.
+        The second is by importance sampling with `samples` chains for each image. Both err upwards.
+        `progress(done, total)` counts images.
         """
         if samples < 1:
             raise UserError(f"samples must be at least 1, not {samples}")
@@ -160,7 +179,9 @@ class HamiltonianVAE(BoundModel):
             # The binarisation follows from the image's index alone, so every model meets the same test set.
             binary = self._binarise(data.take(indices), noise.fold(0, indices))
             encoded = (binary, *self._encode(binary))
-            block = [self._compiled_log_weights(encoded, indices, tf.constant(each)) for each in range(samples)]
+            block = [
+                self._compiled_log_weights(encoded, indices, tf.constant(each)) for each in range(samples)
+            ]
             log_weights = np.array(block, np.float64)[:, : total - first]
             bounds.append(log_weights.mean(0))
             evidences.append(logsumexp(log_weights, 0) - math.log(samples))

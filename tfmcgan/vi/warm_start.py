@@ -47,7 +47,9 @@ def warm_start(start: GaussianStart, target: Target, seed: int) -> None:
 
     def evaluate(flat: np.ndarray, otherwise: float = np.inf) -> tuple[float, np.ndarray]:
         loss, gradient = (value.numpy() for value in loss_and_gradient(tf.constant(flat)))
-        return (loss, gradient) if np.isfinite(loss) and np.isfinite(gradient).all() else (otherwise, 0 * flat)
+        return (
+            (loss, gradient) if np.isfinite(loss) and np.isfinite(gradient).all() else (otherwise, 0 * flat)
+        )
 
     here = np.zeros(sum(sizes))
 
