@@ -67,14 +67,20 @@ class Run:
         if not path.is_file():
             raise UserError(f"there is no run in {folder}: it has no {RUN_CONFIG}")
         try:
-            return cls(folder, RunConfig(**read_versioned(path, RUN_FORMAT)))
+            config = RunConfig(**read_versioned(path, RUN_FORMAT))
         except TypeError as error:
             raise UserError(f"{path} is damaged: {first_line(error)}") from error
+        if config.command not in _MODELS:
+            raise UserError(f"{path} is damaged: it names no known command")
+        return cls(folder, config)
 
     @classmethod
     @contextmanager
-    def create(cls, folder: Path, config: RunConfig) -> Iterator["Run"]:
+    def create(cls, folder: Path, config: RunConfig, *, writes: bool = True) -> Iterator["Run"]:
         """Start a run in a new or empty folder, and hold its lock."""
+        if not writes:
+            yield cls(folder, config)
+            return
 
         def refuse_if_used() -> None:
             if (folder / RUN_CONFIG).exists():
@@ -100,8 +106,11 @@ class Run:
 
     @classmethod
     @contextmanager
-    def resume(cls, folder: Path) -> Iterator["Run"]:
-        cls.open(folder)
+    def resume(cls, folder: Path, *, writes: bool = True) -> Iterator["Run"]:
+        unlocked = cls.open(folder)
+        if not writes:
+            yield unlocked
+            return
         with _locked(folder):
             for leftover in list(folder.rglob(PARTIAL_PREFIX + "*")):
                 shutil.rmtree(leftover)

@@ -37,7 +37,7 @@ _VALIDATION_ROWS = 1024
 class _Supervisor(keras.callbacks.Callback):
     """Spend the run's budget, so that stopping after any iteration loses nothing."""
 
-    def __init__(self, run: Run, progress: Progress, anneal: Anneal) -> None:
+    def __init__(self, run: Run, progress: Progress, anneal: Anneal | None) -> None:
         super().__init__()
         self.run, self.progress, self.anneal = run, progress, anneal
         self.signalled = self.interrupted = False
@@ -57,7 +57,7 @@ class _Supervisor(keras.callbacks.Callback):
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         # A checkpoint holds the current rates, so a resumed run follows the same staircase.
-        if self.progress.iteration % _RATE_ITERATIONS == 0:
+        if self.anneal and self.progress.iteration % _RATE_ITERATIONS == 0:
             self.anneal.set_progress(self.progress.fraction(self.run.config))
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
@@ -120,13 +120,15 @@ def _model_for(run: Run, data: Data) -> Any:
         return model
     if run.config.fingerprint != data.fingerprint:
         raise UserError(f"{data.source} has changed since the run in {run.folder} began, so it cannot resume")
+    # Only now is a new budget or a new place for the data known to be sound.
+    run.update()
     # Before the first checkpoint, the model still has to take its scaling from the data.
     return run.rebuild_model() if run.checkpoints() else run.model_class.for_data(
         data, seed=run.config.seed, **run.config.settings
     )
 
 
-def _fit(run: Run, model: Any, data: Data, progress: Progress, anneal: Anneal) -> None:
+def _fit(run: Run, model: Any, data: Data, progress: Progress, anneal: Anneal | None) -> None:
     replicas = model.distribute_strategy.num_replicas_in_sync
     batch_size = model.batch_size * replicas
     supervisor = _Supervisor(run, progress, anneal)
@@ -148,7 +150,8 @@ def _fit(run: Run, model: Any, data: Data, progress: Progress, anneal: Anneal) -
         )
     if supervisor.interrupted:
         raise KeyboardInterrupt(
-            f"stopped and saved at iteration {progress.iteration:,}; continue with --run_dir {run.folder} --resume"
+            f"stopped and saved at iteration {progress.iteration:,}; "
+            f"continue with --run_dir {run.folder} --resume"
         )
 
 
@@ -163,7 +166,7 @@ def train(run: Run, data: Data, strategy: Any = None) -> tuple[Any, Progress, Pa
     progress = run.restore(model)
     if progress.fraction(run.config) < 1:
         try:
-            _fit(run, model, data, progress, anneal)
+            _fit(run, model, data, progress, anneal if getattr(model.config, "anneal", True) else None)
         except tf.errors.OpError as error:
             cause = first_line(error).rpartition("; ")[2]
             raise UserError(f"training stopped, and the last checkpoint is kept: {cause}") from error
