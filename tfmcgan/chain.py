@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfmcgan import noise
+from tfmcgan.errors import UserError
 from tfmcgan.noise import Seed
 
 State: TypeAlias = Any
@@ -51,8 +52,11 @@ def run_chain(
     is (last state, `trace(state, info)` of each step stacked along a new first axis).
     """
     x = tf.nest.map_structure(tf.convert_to_tensor, x)
-    if len(seed.shape if tf.is_tensor(seed) else np.shape(seed)) == 0:  # type: ignore[union-attr]
-        seed = noise.row_seeds(seed, tf.shape(tf.nest.flatten(x)[0])[0])
+    rows, seeds = tf.nest.flatten(x)[0], tf.TensorShape(np.shape(seed))
+    if seeds.rank == 0:
+        seed = noise.row_seeds(seed, tf.shape(rows)[0])
+    elif not seeds.is_compatible_with(rows.shape[:1]):
+        raise UserError(f"seed must be one integer or one for each row of {rows.shape}, not of shape {seeds}")
     first_seed = noise.fold(seed, first_step)
 
     def step(t: tf.Tensor, x: State, seed: Seed, traces: Any) -> tuple[Any, ...]:

@@ -64,7 +64,9 @@ class SampleFile:
         elif len(self.shape) == 3 and self.shape[2] in (1, 3):
             sides = pictures.grid_size(self.n, self.shape, self.columns)
             if max(sides) > _PICTURE_SIDE:
-                raise UserError(f"{self.path} would be {max(sides):,} pixels long: lower --n, or write a .npy")
+                raise UserError(
+                    f"{self.path} would be {max(sides):,} pixels long: lower --n, or write a .npy"
+                )
             size, most, unit = math.prod(sides), _PICTURE_PIXELS, "pixels"
         else:
             raise UserError(f"states of shape {self.shape} cannot be drawn: write a .npy")

@@ -125,6 +125,8 @@ class Chain:
             _check_whole("the number of steps", time, 0, _LAST_STEP - first_step)
         if start is not None:
             start, mask = self._checked(start, mask)
+            if n and not len(start):
+                raise UserError("there are no states to start from")
         elif mask is not None:
             raise UserError("a mask needs the states whose values it keeps")
 
@@ -166,6 +168,8 @@ class Chain:
             raise UserError(f"{self.name} takes a batch of shape (n, {wanted}), not {x.shape}")
         if is_image and x.dtype == np.uint8:
             x = x / np.float32(255)
+        elif is_image and x.dtype.kind in "iu" and x.max(initial=0) > 1:
+            raise UserError(f"images must be floats in 0..1 or uint8, not {x.dtype} up to {x.max()}")
         x = x.astype(self.dtype.as_numpy_dtype, copy=False)
         known = None if mask is None else self._checked_mask(np.asarray(mask), len(x))
         if not np.isfinite(x if known is None else x[known]).all():

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
@@ -33,6 +34,9 @@ def export(model: Any, folder: str | os.PathLike) -> Path:
     """
     folder = check_export_folder(folder)
     chain = load(model)
+    # A server would switch to the new version at once.
+    if not np.isfinite(chain.sample(4, steps=1)).any():
+        raise UserError(f"{chain.name} gives only NaN or infinity, so it was not exported")
     folder.mkdir(parents=True, exist_ok=True)
     while True:
         target = folder / str(max(versions(folder), default=0) + 1)

@@ -1,0 +1,63 @@
+"""Fill in the lower half of MNIST test digits: `python benchmarks/inpainting.py [MODEL ...]`."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import tfmcgan
+from tfmcgan import pictures
+from tfmcgan.cli.startup import start_tensorflow
+from tfmcgan.data import Data
+from tfmcgan.locations import SHIPPED
+
+DIGITS = 1000
+KNOWN_ROWS = 14
+SHOWN = 24
+
+
+def baselines(data: Data, digits: np.ndarray, known: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    yield "nothing hidden", digits
+    yield "black", np.zeros_like(digits)
+    yield "the mean image", data.mean
+    training = data.take(slice(None))
+    tops = training[:, known]
+    nearest = (np.square(tops).sum(1) - 2 * digits[:, known] @ tops.T).argmin(1)
+    yield "the training image with the nearest upper half", training[nearest]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=SHIPPED)
+    parser.add_argument("--steps", type=int, nargs="+", default=[5, 50])
+    parser.add_argument("--picture", type=Path, help="a PNG to write, with one line of digits for each row")
+    options = parser.parse_args()
+    start_tensorflow()
+    from tfmcgan.classifier import Classifier
+
+    data = tfmcgan.load_data("mnist")
+    classify = Classifier(data)
+    digits, labels = data.test.take(slice(DIGITS)), data.test.labels[:DIGITS]
+    known = np.zeros(data.shape, bool)
+    known[:KNOWN_ROWS] = True
+
+    fillings = dict(baselines(data, digits, known))
+    for model in options.models:
+        # The chain is never shown the hidden half.
+        states = tfmcgan.load(model).trace(DIGITS, sorted(options.steps), start=digits * known, mask=known)
+        fillings |= {f"`{model}`, {steps} steps": x for steps, x in states.items()}
+    filled = {name: np.where(known, digits, filling) for name, filling in fillings.items()}
+
+    print("| lower half | true label read, ± standard error | root mean square error of hidden pixels |")
+    print("|---|---|---|")
+    for name, x in filled.items():
+        right = np.mean(classify(x)[1] == labels)
+        error = np.sqrt(np.square(x - digits)[:, ~known].mean())
+        print(f"| {name} | {right:.1%} ± {100 * np.sqrt(right * (1 - right) / DIGITS):.1f} | {error:.3f} |")
+    if options.picture:
+        pictures.grid(np.concatenate([x[:SHOWN] for x in filled.values()]), SHOWN).save(options.picture)
+
+
+if __name__ == "__main__":
+    main()
