@@ -12,6 +12,7 @@ _HOMES = {
     "Operator": "gan.operators",
     "Critic": "gan.critic",
     "ChainGAN": "gan.model",
+    "MCVI": "vi.posterior",
     "HamiltonianTransition": "vi.transitions",
     "mcvi_bound": "vi.bound",
     "HamiltonianVAE": "vi.vae",

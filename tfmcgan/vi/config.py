@@ -6,11 +6,25 @@ from typing import Any, Self
 from tfmcgan.errors import UserError
 from tfmcgan.settings import Settings, setting
 
+RUNS = 20_000
+TEST_SAMPLES = 100
+MAX_TEST_SAMPLES = 100_000
+MIN_RUNS = 100
+MAX_VALUES = 200_000_000
 MAX_ACCEPT_STEPS = 4
+MAX_GIBBS_DIM = 100
 MAX_FULL_COVARIANCE_DIM = 1000
 _USUAL_FULL_COVARIANCE_DIM = 200
 # These draw a new momentum for each move, so they need longer moves to get anywhere.
 _FEW_LONG_MOVES = {"steps": 2, "leapfrog_steps": 4}
+
+
+def check_runs(runs: int, dim: int) -> None:
+    """Refuse a number of runs that could not be judged, or held."""
+    if runs < MIN_RUNS:
+        raise UserError(f"it takes at least {MIN_RUNS} runs to judge a posterior, not {runs}")
+    if runs * dim > MAX_VALUES:
+        raise UserError(f"runs × dim is {runs * dim:,}, and the most is {MAX_VALUES:,}: ask for fewer runs")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,10 +57,15 @@ class PosteriorConfig(Settings):
         usual = _FEW_LONG_MOVES if settings.get("transition") in ("hamiltonian", "metropolis") else {}
         return cls().replace(**usual | settings)
 
-    def full_covariance(self, dim: int) -> bool:
-        """Whether the start has a full covariance, for a target of `dim` dimensions."""
+    def check_dim(self, dim: int) -> None:
+        """Refuse a target too large for these settings."""
+        if self.transition in ("gibbs", "overrelaxation") and dim > MAX_GIBBS_DIM:
+            raise UserError(f"the {self.transition} transition allows {MAX_GIBBS_DIM} dimensions, not {dim}")
         if self.covariance == "full" and dim > MAX_FULL_COVARIANCE_DIM:
             raise UserError(f"a full covariance allows {MAX_FULL_COVARIANCE_DIM} dimensions, not {dim}")
+
+    def full_covariance(self, dim: int) -> bool:
+        """Whether the start has a full covariance, for a target of `dim` dimensions."""
         return self.covariance == "full" or (self.covariance == "auto" and dim <= _USUAL_FULL_COVARIANCE_DIM)
 
 

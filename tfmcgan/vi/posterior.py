@@ -14,7 +14,7 @@ from tfmcgan.errors import UserError
 from tfmcgan.noise import Seed
 from tfmcgan.targets import Target, as_target
 from tfmcgan.vi.bound import Estimate, Transition, mcvi_bound
-from tfmcgan.vi.config import PosteriorConfig
+from tfmcgan.vi.config import RUNS, PosteriorConfig, check_runs
 from tfmcgan.vi.derivatives import recomputed
 from tfmcgan.vi.gaussian import Gaussian, GaussianStart
 from tfmcgan.vi.gibbs import GibbsTransition, OverRelaxation
@@ -74,6 +74,7 @@ class MCVI(BoundModel):
         """A chain for anything that `as_target` takes, started from a Gaussian already fitted to it."""
         config = PosteriorConfig.of(**settings)
         target = as_target(target, dim, bijector)
+        config.check_dim(target.dim)
         chain = _transitions(config) if transitions is None else transitions
         model = cls(target, chain, config.full_covariance(target.dim), seed)
         model.config = config
@@ -144,35 +145,51 @@ class MCVI(BoundModel):
 
     def _draw(self, seed: Seed) -> dict[str, tf.Tensor]:
         estimate = self.estimate(seed)
-        return {"x": self.target.constrain(estimate.z), "log_weight": estimate.log_weight}
+        return {"x": self.target.constrain(estimate.z), "z": estimate.z, "log_weight": estimate.log_weight}
 
     @functools.cached_property
     def _compiled_draw(self) -> Any:
         return tf.function(self._draw, jit_compile=self.target.compilable, autograph=False)
 
-    def weighted_sample(self, n: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        """`n` independent draws of the user's parameters, and the log importance weight of each."""
+    def _runs(self, n: int, seed: int, *keys: str) -> list[np.ndarray]:
         if n < 1:
             raise UserError(f"the number of draws must be at least 1, not {n}")
         # Whole blocks only, so that one compiled program serves every n.
         seeds = noise.row_seeds(self.stream("report", seed), math.ceil(n / _DRAWS_AT_ONCE) * _DRAWS_AT_ONCE)
         blocks = [self._compiled_draw(block) for block in seeds.numpy().reshape(-1, _DRAWS_AT_ONCE)]
-        draws, log_weights = (np.concatenate([block[key] for block in blocks]) for key in ("x", "log_weight"))
-        return draws[:n], log_weights[:n]
+        return [np.concatenate([block[key] for block in blocks])[:n] for key in keys]
+
+    def weighted_sample(self, n: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """`n` independent draws of the user's parameters, and the log importance weight of each."""
+        draws, log_weights = self._runs(n, seed, "x", "log_weight")
+        return draws, log_weights
 
     def sample(self, n: int, seed: int = 0) -> np.ndarray:
         """`n` independent draws from the variational posterior."""
         return self.weighted_sample(n, seed)[0]
 
-    def summarise(self, n: int = 20_000, seed: int = 0) -> Summary:
+    def summarise(self, n: int = RUNS, seed: int = 0) -> Summary:
         """The bound, the log evidence and the moments from `n` draws, with their errors and Pareto k̂."""
-        return summarise(*self.weighted_sample(n, seed))
+        check_runs(n, self.target.dim)
+        return summarise(*self.weighted_sample(n, seed), self.target.labels)
+
+    def figure(self, n: int = 5000, seed: int = 0) -> Any:
+        """A Matplotlib figure of `n` draws over the true density, in a plane of unconstrained parameters."""
+        from tfmcgan.vi.figure import overlay
+
+        if self.target.dim != 2:
+            raise UserError(f"a figure needs a target of 2 dimensions, not {self.target.dim}")
+        z, x = self._runs(n, seed, "z", "x")
+        labels = self.target.labels if np.array_equal(z, x) else ("unconstrained 0", "unconstrained 1")
+        log_prob = tf.function(self.target.log_prob, autograph=False)
+        return overlay(z, lambda points: log_prob(points).numpy(), labels)
 
     def serving_signatures(self) -> dict[str, Any]:
         """One draw and its log weight for each seed. The SavedModel holds the target's graph too."""
 
         @tf.function(input_signature=[tf.TensorSpec([None], tf.int64, "seed")], autograph=False)
         def draw(seed: tf.Tensor) -> dict[str, tf.Tensor]:
-            return self._draw(seed)
+            drawn = self._draw(seed)
+            return {key: drawn[key] for key in ("x", "log_weight")}
 
         return {"serving_default": draw}

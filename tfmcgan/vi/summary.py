@@ -3,6 +3,8 @@
 import dataclasses
 import math
 import warnings
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -13,6 +15,8 @@ RELIABLE_K = 0.7
 
 def standard_error(values: np.ndarray) -> np.ndarray:
     """Of the mean along the first axis. Infinite where a value is."""
+    if len(values) < 2:
+        return np.full(values.shape[1:], np.inf)
     with np.errstate(invalid="ignore", over="ignore"):
         return np.nan_to_num(np.std(values, 0, ddof=1) / math.sqrt(len(values)), nan=np.inf, posinf=np.inf)
 
@@ -31,11 +35,52 @@ class Summary:
     """Runs that ended where the density is not finite. Even one makes the bound −∞."""
     weighted: bool
     """Whether `mean`, `sd` and `resample` use the importance weights. They do if `pareto_k` allows."""
+    labels: tuple[str, ...]
     mean: np.ndarray
     mean_se: np.ndarray
     sd: np.ndarray
     draws: np.ndarray = dataclasses.field(repr=False)
     weights: np.ndarray = dataclasses.field(repr=False)
+
+    @property
+    def problem(self) -> str | None:
+        """Why some of the figures cannot be trusted, or None."""
+        if self.diverged:
+            return (
+                f"{self.diverged:,} of {len(self.draws):,} runs ended where the density is not finite, so the"
+                " bound is −∞. Give a constrained parameter a bijector, or transform it"
+            )
+        if not self.weighted:
+            return (
+                f"Pareto k̂ is {self.pareto_k:.2f}, above {RELIABLE_K}. The bound holds, but the log evidence"
+                " may be too low, and the draws, which are not reweighted, too narrow. Try more steps"
+            )
+        return None
+
+    def table(self) -> str:
+        """The figures as text."""
+        width = max(map(len, self.labels))
+        rows = zip(self.labels, self.mean, self.mean_se, self.sd, strict=True)
+        lines = [
+            f"bound         {self.bound:.4f} ± {self.bound_se:.4f}",
+            f"log evidence  {self.log_evidence:.4f} ± {self.log_evidence_se:.4f}",
+            f"Pareto k̂      {self.pareto_k:.2f}, with {self.effective_draws:,.0f} effective draws"
+            f" of {len(self.draws):,}",
+            f"\n{'':{width}} {'mean':>13} {'± se':>9} {'sd':>11}",
+            *(f"{label:{width}} {mean:13.7g} {error:9.2g} {sd:11.4g}" for label, mean, error, sd in rows),
+        ]
+        return "\n".join(lines)
+
+    def as_json(self) -> dict[str, Any]:
+        """The figures as plain values. JSON has no infinity, so one that is not finite is None."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, np.ndarray | tuple):
+                return [plain(part) for part in value]
+            return None if isinstance(value, float) and not math.isfinite(value) else value
+
+        shown = [field.name for field in dataclasses.fields(self) if field.repr]
+        return {"runs": len(self.draws)} | {name: plain(getattr(self, name)) for name in shown}
 
     def resample(self, n: int, seed: int = 0) -> np.ndarray:
         """`n` draws of equal weight. Systematic resampling repeats a draw only if its weight is above 1/n."""
@@ -55,7 +100,7 @@ def _pareto_k(log_weights: np.ndarray) -> float:
         return float(arviz.psislw(log_weights.copy())[1])
 
 
-def summarise(draws: np.ndarray, log_weights: np.ndarray) -> Summary:
+def summarise(draws: np.ndarray, log_weights: np.ndarray, labels: Sequence[str]) -> Summary:
     """Summarise draws of shape [n, columns], given the bound's estimate for each."""
     n, diverged = len(draws), int(np.sum(~np.isfinite(log_weights)))
     weights = softmax(log_weights) if diverged < n else np.full(n, np.nan)
@@ -75,6 +120,7 @@ def summarise(draws: np.ndarray, log_weights: np.ndarray) -> Summary:
         effective_draws=float(1 / np.sum(weights**2)),
         diverged=diverged,
         weighted=weighted,
+        labels=tuple(labels),
         mean=mean,
         mean_se=np.sqrt(used**2 @ squared),
         sd=np.sqrt(used @ squared),

@@ -17,13 +17,26 @@ from tfmcgan.errors import UserError
 from tfmcgan.noise import Seed
 from tfmcgan.vi import networks
 from tfmcgan.vi.bound import Estimate, mcvi_bound
-from tfmcgan.vi.config import VAEConfig
+from tfmcgan.vi.config import TEST_SAMPLES, VAEConfig
 from tfmcgan.vi.gaussian import Gaussian, standard_log_prob
 from tfmcgan.vi.summary import standard_error
 from tfmcgan.vi.training import BoundModel
 from tfmcgan.vi.transitions import HamiltonianTransition
 
 _PIXELS_AT_ONCE = 200_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Likelihood:
+    """In nats an image. Both figures err upwards, and each `_se` is a standard error over images."""
+
+    images: int
+    samples: int
+    negative_bound: float
+    negative_bound_se: float
+    negative_log_likelihood: float
+    """By importance sampling, with `samples` chains for each image."""
+    negative_log_likelihood_se: float
 
 
 def _flat(images: tf.Tensor) -> tf.Tensor:
@@ -159,23 +172,27 @@ class HamiltonianVAE(BoundModel):
         return tf.function(log_weights, jit_compile=self._suits_xla, autograph=False)
 
     def test_report(
-        self, data: Data, samples: int = 200, progress: Callable[[int, int], Any] | None = None
-    ) -> dict[str, Any]:
-        """`negative_bound` and `negative_log_likelihood` in nats an image, each with its `_se` over images.
+        self,
+        data: Data,
+        samples: int = TEST_SAMPLES,
+        most_images: int | None = None,
+        progress: Callable[[int], Any] | None = None,
+    ) -> Likelihood:
+        """Run `samples` chains for each image of `data`, or for `most_images` evenly spaced ones.
 
-        The second is by importance sampling with `samples` chains for each image. Both err upwards.
-        `progress(done, total)` counts images.
+        `progress(count)` hears of each block of images as it is finished.
         """
-        if samples < 1:
-            raise UserError(f"samples must be at least 1, not {samples}")
+        total = len(data) if most_images is None else min(len(data), most_images)
+        if min(samples, total) < 1:
+            raise UserError(f"a report needs at least 1 sample and 1 image, not {samples} and {total}")
         if tuple(data.shape) != self.shape:
             raise UserError(f"the model takes images of shape {self.shape}, not {tuple(data.shape)}")
-        total = len(data)
-        rows = min(total, max(1, _PIXELS_AT_ONCE // math.prod(self.shape)))
+        chosen = np.arange(total) * len(data) // total
+        rows = math.ceil(total / math.ceil(total * math.prod(self.shape) / _PIXELS_AT_ONCE))
         bounds, evidences = [], []
         for first in range(0, total, rows):
             # The last block is filled up, so that it needs no program of its own.
-            indices = np.minimum(np.arange(first, first + rows), total - 1)
+            indices = np.resize(chosen[first : first + rows], rows)
             # The binarisation follows from the image's index alone, so every model meets the same test set.
             binary = self._binarise(data.take(indices), noise.fold(0, indices))
             encoded = (binary, *self._encode(binary))
@@ -186,9 +203,7 @@ class HamiltonianVAE(BoundModel):
             bounds.append(log_weights.mean(0))
             evidences.append(logsumexp(log_weights, 0) - math.log(samples))
             if progress:
-                progress(min(first + rows, total), total)
-        report: dict[str, Any] = {"images": total, "samples": samples}
-        for name, blocks in [("negative_bound", bounds), ("negative_log_likelihood", evidences)]:
-            values = -np.concatenate(blocks)
-            report |= {name: float(values.mean()), f"{name}_se": float(standard_error(values))}
-        return report
+                progress(log_weights.shape[1])
+        losses = [-np.concatenate(blocks) for blocks in (bounds, evidences)]
+        figures = [float(figure(values)) for values in losses for figure in (np.mean, standard_error)]
+        return Likelihood(total, samples, *figures)
