@@ -42,9 +42,9 @@ class PosteriorConfig(Settings):
         f"of the Gaussian start, where auto is full up to {_USUAL_FULL_COVARIANCE_DIM} dimensions",
         *("auto", "full", "diagonal"),
     )
-    epochs: int = setting(40, "training time, in units of 50 updates", 0, 1_000_000)
+    epochs: int = setting(24, "training time, in units of 50 updates", 0, 1_000_000)
     batch_size: int = setting(32, "chains in each update", 1, 65_536)
-    learning_rate: float = setting(0.01, "Adam's first learning rate", 1e-8, 1)
+    learning_rate: float = setting(0.015, "Adam's first learning rate, times √D", 1e-8, 1)
 
     def __post_init__(self) -> None:
         super().__post_init__()

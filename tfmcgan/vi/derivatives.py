@@ -1,5 +1,7 @@
 """Differentiating a user's density twice inside a compiled loop."""
 
+from typing import Any
+
 import tensorflow as tf
 
 from tfmcgan.leapfrog import locate
@@ -13,26 +15,32 @@ def recomputed(log_prob: LogProb) -> LogProb:
     XLA also refuses shapes that come out of such storage, as many of TFP's gradients would have them.
     """
 
+    # These are functions so that the density, which may be slow to trace, is traced once for all its uses.
+    @tf.function(autograph=False)
+    def value_and_slope(z: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return locate(log_prob, z)[1:]
+
+    @tf.function(autograph=False)
+    def hessian_times(z: tf.Tensor, direction: tf.Tensor) -> tf.Tensor:
+        return tf.gradients(locate(log_prob, z).gradient, z, direction, unconnected_gradients="zero")[0]
+
     @tf.custom_gradient
-    def gradient(z: tf.Tensor) -> tuple[tf.Tensor, object]:
-        def hessian_times(direction: tf.Tensor, variables: list[tf.Variable] | None = None) -> object:
-            position = tf.identity(z)
-            with tf.GradientTape(watch_accessed_variables=False) as tape:
-                tape.watch(position)
-                slope = locate(log_prob, position).gradient
-            product = tape.gradient(slope, position, direction, unconnected_gradients="zero")
+    def evaluate(z: tf.Tensor) -> Any:
+        def backward(_: tf.Tensor, direction: tf.Tensor, variables: list[tf.Variable] | None = None) -> Any:
+            product = hessian_times(z, direction)
             # The density's own variables, if it has any, are data.
             return (product, [None] * len(variables)) if variables else product
 
-        return locate(log_prob, tf.stop_gradient(z)).gradient, hessian_times
+        return value_and_slope(tf.stop_gradient(z)), backward
 
     def density(z: tf.Tensor) -> tf.Tensor:
-        # Zero, but with the density's own first derivative.
-        return tf.stop_gradient(log_prob(tf.stop_gradient(z))) + _with_slope(z, gradient(z))
+        value, slope = evaluate(z)
+        return tf.stop_gradient(value) + _with_slope(z, slope)
 
     return density
 
 
 @tf.custom_gradient
-def _with_slope(z: tf.Tensor, slope: tf.Tensor) -> tuple[tf.Tensor, object]:
+def _with_slope(z: tf.Tensor, slope: tf.Tensor) -> Any:
+    """Zero, but with the first derivative `slope`."""
     return tf.zeros_like(z[:, 0]), lambda upstream: (upstream[:, None] * slope, None)

@@ -52,6 +52,7 @@ class MCVI(BoundModel):
     ) -> None:
         super().__init__(seed, **{**kwargs, "dtype": "float64"})
         self.target, self.config = target, PosteriorConfig()
+        self._log_prob = recomputed(target.log_prob)
         self.start = GaussianStart(target.dim, full_covariance)
         self.start.place(Gaussian(target.start, np.zeros(target.dim)))
         self.transitions = list(transitions)
@@ -83,14 +84,16 @@ class MCVI(BoundModel):
 
     def estimate(self, seed: Seed) -> Estimate:
         """Run the chain once for each row of `seed`, in the unconstrained space."""
-        return mcvi_bound(recomputed(self.target.log_prob), self.start.gaussian(), self.transitions, seed)
+        return mcvi_bound(self._log_prob, self.start.gaussian(), self.transitions, seed)
 
     def bounds(self, batch: tf.Tensor, seed: Seed, training: bool) -> tf.Tensor:
         return self.estimate(seed).bound
 
     def compile(self, optimizer: Any = None, **kwargs: Any) -> None:
         """With no arguments: Adam, under XLA if the target allows."""
-        optimizer = optimizer or keras.optimizers.Adam(self.config.learning_rate, beta_2=0.99)
+        # Each dimension adds weights, and the noise in each of them costs the bound a little.
+        rate = self.config.learning_rate / math.sqrt(self.target.dim)
+        optimizer = optimizer or keras.optimizers.Adam(rate, beta_2=0.99)
         defaults = {"jit_compile": self.target.compilable, "steps_per_execution": STEPS_PER_EPOCH}
         super().compile(optimizer, **defaults | kwargs)
         self.optimizer.build(self.trainable_weights)
@@ -128,20 +131,35 @@ class MCVI(BoundModel):
         """Algorithm 4: fit the start, then add each transition in turn and fit it alone."""
         parts, histories = [self.start, *self.transitions], []
         wanted = [part.trainable for part in parts]
+        if not self.compiled:
+            self.compile()
+        optimizer = keras.optimizers.serialize(self.optimizer)
+        options = {
+            name: getattr(self, name) for name in ("run_eagerly", "jit_compile", "steps_per_execution")
+        }
+
+        def recompile() -> None:
+            # An optimiser serves one set of weights, so each stage gets a fresh copy of the user's.
+            self.compile(keras.optimizers.deserialize(optimizer), **options)
+
         try:
             for count, newest in enumerate(parts):
                 self.transitions = parts[1 : count + 1]
                 for part, trainable in zip(parts, wanted, strict=True):
                     part.trainable = trainable and part is newest
                 if self.trainable_weights:
-                    self.compile()
+                    recompile()
                     histories.append(self.fit(**fit_arguments))
         finally:
             self.transitions = parts[1:]
             for part, trainable in zip(parts, wanted, strict=True):
                 part.trainable = trainable
-            self.compile()
+            recompile()
         return histories
+
+    def save(self, *_: Any, **__: Any) -> None:
+        """Refused: a `.keras` file would have to hold the target's Python code, and run it on loading."""
+        raise UserError("a posterior's target is code, so keep it with save_weights or tfmcgan.export")
 
     def _draw(self, seed: Seed) -> dict[str, tf.Tensor]:
         estimate = self.estimate(seed)
