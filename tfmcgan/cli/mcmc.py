@@ -55,7 +55,9 @@ def run(flags: absl_flags.FlagValues) -> None:
         print(f"epoch {epoch + 1}: acceptance {logs['acceptance']:.2f}", file=sys.stderr)
 
     sampler = LearnedSampler(target, spread=flags.spread, seed=flags.seed)
-    sampler.fit(callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=report)] if sys.stderr.isatty() else [])
+    sampler.fit(
+        callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=report)] if sys.stderr.isatty() else []
+    )
     draws = sampler.sample(flags.draws, flags.chains, flags.seed)
     draws.save(out)
     print(f"{draws.table()}\neach step: {sampler.moves}\nwrote {out}")

@@ -7,8 +7,10 @@ import numpy as np
 
 from tfmcgan.exact.gaussian import Gaussian, match_gradients, match_moments
 from tfmcgan.exact.hamiltonian import tuned
+from tfmcgan.exact.skew import fit_force
 from tfmcgan.exact.tempering import Population
 from tfmcgan.exact.transition import Moves
+from tfmcgan.leapfrog import Point
 
 if TYPE_CHECKING:
     from tfmcgan.exact.sampler import LearnedSampler
@@ -56,7 +58,7 @@ class Adaptation(keras.callbacks.Callback):
         sampler.particles.assign(population.points.z)
         sampler.step_size.assign(population.step_size)
         sampler.tempered.assign(1)
-        self._whiten(match_gradients(visited.z, visited.gradient))
+        self._whiten(match_gradients(visited.z, visited.gradient), visited)
         samples, accepted = self._run(_GAUSSIAN_ONLY)
         self._keep_if_best(accepted.mean())
         if self.automatic and accepted.mean() >= _GOOD_ACCEPTANCE and not self._sticks():
@@ -67,16 +69,28 @@ class Adaptation(keras.callbacks.Callback):
             self._keep_if_best(self._run(_GAUSSIAN_ONLY)[1].mean())
             self._refresh(_EVERYTHING)
 
-    def _whiten(self, gaussian: Gaussian) -> None:
+    def _whiten(self, gaussian: Gaussian, visited: Point | None = None) -> None:
+        """Adopt `gaussian`, with the skew that `visited` shows, or with none."""
         for variable, value in zip(self.sampler.whitening, gaussian, strict=True):
             variable.assign(value)
+        force = self.sampler.force
+        if force is None:
+            return
+        force.assign(np.zeros(force.shape))
+        if visited:
+            z, gradients = gaussian.whiten(visited.z), visited.gradient @ gaussian.factor.T
+            # The auxiliary coordinate, if there is one, is standard normal.
+            auxiliary = self.generator.normal(size=(len(z), force.shape[1] - z.shape[1]))
+            force.assign(fit_force(np.hstack([z, auxiliary]), np.hstack([gradients, -auxiliary])))
 
     def _run(self, moves: Moves, blocks: int = TRAINING_BLOCKS) -> tuple[np.ndarray, np.ndarray]:
-        """Move the particles. Return every state visited, and which learned moves were accepted."""
+        """Adopt `moves` and run the particles. Return every state, and which learned moves were accepted."""
         sampler, samples, accepted = self.sampler, [], []
         sampler.switches.assign(np.array(moves))
         for _ in range(blocks):
-            states, outcome = sampler.advance(sampler.particles.numpy(), self.generator.integers(2**63), moves)
+            states, outcome = sampler.advance(
+                sampler.particles.numpy(), self.generator.integers(2**63), moves
+            )
             sampler.particles.assign(states[-1])
             samples.extend(states)
             accepted.extend(outcome.accepted)
@@ -85,9 +99,8 @@ class Adaptation(keras.callbacks.Callback):
         return np.concatenate(samples), np.stack(accepted)
 
     def _sticks(self) -> bool:
-        """Whether the learned move alone leaves any chain waiting for long."""
+        """Drop the Hamiltonian move, and say whether any chain then waits for long."""
         _, accepted = self._run(self.sampler.moves._replace(hamiltonian=False), blocks=4)
-        print('wait',_longest_wait(accepted),end=' ')
         return _longest_wait(accepted) >= _LONGEST_WAIT
 
     def _refresh(self, moves: Moves) -> float:

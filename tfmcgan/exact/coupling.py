@@ -7,7 +7,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-LOOP=True
 _DEPTH = 6
 _MAX_LOG_SCALE = 8.0
 
@@ -67,11 +66,9 @@ class Couplings(keras.layers.Layer):
             x = (x - shift) * tf.exp(-log_scale) if inverse else x * tf.exp(log_scale) + shift
             return index + 1, x, log_jacobian + tf.reduce_sum(log_scale, 1)
 
+        # A loop compiles in two thirds of the time that six copies of the layer take.
         start = (0, x, tf.zeros_like(x[:, 0]))
-        if LOOP:
-            return tuple(tf.while_loop(lambda *_: True, layer, start, maximum_iterations=_DEPTH)[1:])
-        for _ in range(6): start = layer(*start)
-        return start[1:]
+        return tuple(tf.while_loop(lambda *_: True, layer, start, maximum_iterations=_DEPTH)[1:])
 
     def encode(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The latent z of each row, and log |det ∂x/∂z|."""

@@ -15,7 +15,7 @@ class Column(NamedTuple):
     mean: float
     sd: float
     ess: float
-    """Bulk effective sample size. Zero if any chain never moved."""
+    """Bulk effective sample size. Zero if any chain stood still for most of its draws."""
     r_hat: float
 
 
@@ -38,10 +38,11 @@ def _normal_scores(values: np.ndarray) -> np.ndarray:
 def _diagnose_column(draws: np.ndarray) -> Column:
     draws = np.ascontiguousarray(draws)
     mean, sd = float(draws.mean()), float(draws.std(ddof=1))
-    # ArviZ gives constant draws the full sample size.
-    if not np.isfinite(draws).all() or (draws == draws[:, :1]).all(1).any():
-        return Column(mean, sd, 0.0, np.inf)
     half = draws.shape[1] // 2
+    # ArviZ gives the full sample size to draws that are constant, or nearly all one value.
+    frozen = (draws == draws[:, half, None]).sum(1) > half
+    if frozen.any() or not np.isfinite(draws).all():
+        return Column(mean, sd, 0.0, np.inf)
     halves = np.concatenate([draws[:, :half], draws[:, -half:]])
     bulk, folded = _normal_scores(halves), _normal_scores(np.abs(halves - np.median(halves)))
     with np.errstate(all="ignore"):

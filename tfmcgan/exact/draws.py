@@ -56,7 +56,9 @@ class Draws:
             for label, row in self.summary.items()
         ]
         chains, draws = self.accepted.shape
-        return "\n".join([*lines, f"acceptance {self.accepted.mean():.3f}, over {chains:,} × {draws:,} draws"])
+        return "\n".join(
+            [*lines, f"acceptance {self.accepted.mean():.3f}, over {chains:,} × {draws:,} draws"]
+        )
 
     def save(self, path: str | Path) -> None:
         """Write a NumPy array (.npy), or a file that `arviz.from_netcdf` opens (.nc)."""

@@ -50,11 +50,12 @@ def match_moments(x: np.ndarray) -> Gaussian:
 def match_gradients(x: np.ndarray, gradients: np.ndarray) -> Gaussian:
     """The Gaussian whose covariance Σ solves Σ Cov(∇ log p) Σ = Cov(x).
 
-    For a Gaussian target that is the true covariance, wherever the rows of `x` lie.
+    Its mean is E x + Σ E ∇ log p. For a Gaussian target both are exact, wherever the rows of `x` lie.
     """
     sds = _sds(x)
     scatter = _scatter(x / sds)
     root = _power(scatter, 0.5)
     # Where the density is flat, the added term holds Σ to a hundred times the samples' covariance.
     curvature = root @ _scatter(gradients * sds) @ root + 1e-4 * scatter @ scatter
-    return _gaussian(x.mean(0), sds, root @ _power(curvature, -0.5) @ root)
+    covariance = root @ _power(curvature, -0.5) @ root
+    return _gaussian(x.mean(0) + (gradients.mean(0) * sds) @ covariance * sds, sds, covariance)

@@ -43,7 +43,9 @@ def hamiltonian(
         step = step_size * tf.exp(-4 * noise.uniform(step_seed, [1], tf.float64) ** 3)
         velocity = momentum @ metric.factor if metric else momentum
         point, velocity = leapfrog(at, point, velocity, step, tf.constant(LEAPFROG_STEPS), force)
-        kinetic_loss = tf.square(momentum) - tf.square(velocity @ metric.inverse_factor if metric else velocity)
+        kinetic_loss = tf.square(momentum) - tf.square(
+            velocity @ metric.inverse_factor if metric else velocity
+        )
         return point, Info(log_hastings=tf.reduce_sum(kinetic_loss, 1) / 2)
 
     return metropolis(propose, lambda point: temper(point).log_prob)

@@ -29,4 +29,6 @@ def check_size(chains: int, draws: int, dim: int) -> None:
     if draws < 8:
         raise UserError(f"it takes at least 8 draws to tell whether chains have mixed, not {draws}")
     if chains * draws * dim > MAX_VALUES:
-        raise UserError(f"chains × draws × dim is {chains * draws * dim:,}; the most is {MAX_VALUES:,} (8 GB)")
+        raise UserError(
+            f"chains × draws × dim is {chains * draws * dim:,}; the most is {MAX_VALUES:,} (8 GB)"
+        )

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfmcgan import noise
 from tfmcgan.chain import Info
 from tfmcgan.exact.coupling import Couplings
-from tfmcgan.exact.proposal import latent_step
+from tfmcgan.exact.skew import rotate
 from tfmcgan.gan.objective import Objective, Score, objective, rollout, spread_steps
 from tfmcgan.noise import Seed
 
@@ -33,7 +33,7 @@ def pair_critic(dim: int, width: int, seed: int) -> keras.Model:
 
 
 def pair_objective(
-    couplings: Couplings, critic: Score, samples: tf.Tensor, latent: tf.Tensor, persistence: float, seed: Seed
+    couplings: Couplings, critic: Score, samples: tf.Tensor, latent: tf.Tensor, angle: float, seed: Seed
 ) -> Objective:
     """Score (state, later state) against two independent samples, with no accept step.
 
@@ -44,7 +44,7 @@ def pair_objective(
 
     # Decoding and encoding again between steps would cancel, so the whole rollout is latent.
     def step(z: tf.Tensor, seed: Seed) -> tuple[tf.Tensor, Info]:
-        return latent_step(z, noise.normal(seed, z.shape[1:]), persistence), Info()
+        return rotate(z, noise.normal(seed, z.shape[1:]), angle)[0], Info()
 
     steps = spread_steps(PAIRS, _MOST_STEPS)
     reached = rollout(step, latent[PAIRS:], steps, reach_seed[:PAIRS])

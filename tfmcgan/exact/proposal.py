@@ -10,11 +10,11 @@ from tfmcgan import noise
 from tfmcgan.chain import Info
 from tfmcgan.exact.coupling import Couplings
 from tfmcgan.exact.gaussian import Gaussian
+from tfmcgan.exact.skew import rotate, rotate_with_kicks
 from tfmcgan.noise import Seed
 
-# A few steps are wider than the rest, so that a chain does not stick in a tail that training missed.
-_WIDTHS = np.array([1.0, 1.5, 3.0])
 _SHARES = np.array([0.95, 0.03, 0.02])
+"""How often a step takes each of `_widths`."""
 
 
 class Position(NamedTuple):
@@ -37,14 +37,18 @@ def pad(white: tf.Tensor, seed: Seed) -> tf.Tensor:
     return tf.concat([white, noise.normal(seed, [missing], white.dtype)], 1) if missing else white
 
 
-def latent_step(latent: tf.Tensor, innovation: tf.Tensor, persistence: float) -> tf.Tensor:
-    """z′ = ρ z + √(1 − ρ²) v: one half of a rotation of (z, v), which leaves N(0, I) invariant."""
-    return persistence * latent + (1 - persistence**2) ** 0.5 * innovation
+def _widths(dim: int) -> np.ndarray:
+    """A few steps are wider than the rest, so that a chain does not stick in a tail that training missed.
+
+    A Gaussian's radius varies by 1/√(2 dim) of itself, so in many dimensions a tail is not much farther out.
+    """
+    return np.array([1.0, 1.5, 3.0]) ** (2 / dim) ** 0.5
 
 
 def _innovation_log_prob(v: tf.Tensor) -> tf.Tensor:
-    heights = np.log(_SHARES) - v.shape[1] * np.log(_WIDTHS)
-    return tf.reduce_logsumexp(heights - tf.reduce_sum(v * v, 1, keepdims=True) / (2 * _WIDTHS**2), 1)
+    widths = _widths(v.shape[1])
+    heights = np.log(_SHARES) - v.shape[1] * np.log(widths)
+    return tf.reduce_logsumexp(heights - tf.reduce_sum(v * v, 1, keepdims=True) / (2 * widths**2), 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +57,10 @@ class Proposal:
 
     whitening: Gaussian
     couplings: Couplings | None
-    persistence: float
+    angle: float
+    """How far a step turns the latent state towards fresh noise. π/2 gives an independent proposal."""
+    force: tf.Tensor | None = None
+    """Weights from `fit_force`."""
 
     def _position(self, x: tf.Tensor, white: tf.Tensor, latent: tf.Tensor, log_jacobian: Any) -> Position:
         return Position(x, latent, log_jacobian - tf.reduce_sum(tf.square(white[:, x.shape[1] :]), 1) / 2)
@@ -72,12 +79,15 @@ class Proposal:
 
     def __call__(self, here: Position, seed: Seed) -> tuple[Position, Info]:
         width_seed, innovation_seed = noise.split(seed)
+        widths = _widths(here.latent.shape[1])
         beyond = noise.uniform(width_seed, [1], tf.float64) > np.cumsum(_SHARES)[:-1]
-        width = _WIDTHS[0] + tf.reduce_sum(tf.cast(beyond, tf.float64) * np.diff(_WIDTHS), 1, keepdims=True)
+        width = widths[0] + tf.reduce_sum(tf.cast(beyond, tf.float64) * np.diff(widths), 1, keepdims=True)
         innovation = width * noise.normal(innovation_seed, here.latent.shape[1:], tf.float64)
-        latent = latent_step(here.latent, innovation, self.persistence)
-        # The innovation that would lead back.
-        reverse = latent_step(innovation, here.latent, -self.persistence)
+        # Minus `reverse` is the innovation that would lead back.
+        if self.force is None:
+            latent, reverse = rotate(here.latent, innovation, self.angle)
+        else:
+            latent, reverse = rotate_with_kicks(here.latent, innovation, self.angle, self.force)
         there = self.decode(latent)
         log_hastings = _innovation_log_prob(reverse) - _innovation_log_prob(innovation)
         return there, Info(log_hastings=log_hastings + there.log_volume - here.log_volume)

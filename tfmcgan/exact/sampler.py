@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfmcgan import noise
 from tfmcgan.chain import Info, Kernel, run_chain
 from tfmcgan.errors import UserError
-from tfmcgan.exact import limits
+from tfmcgan.exact import limits, skew
 from tfmcgan.exact.adaptation import TRAINING_BLOCKS, Adaptation
 from tfmcgan.exact.coupling import Couplings
 from tfmcgan.exact.draws import Draws
@@ -25,8 +25,6 @@ from tfmcgan.noise import Seed
 from tfmcgan.signatures import chain_signatures
 from tfmcgan.targets import as_target
 
-LR=0.02
-WD=None
 _BATCH = 256
 _BLOCK = 8192
 """Draws in one compiled call, over all chains. A fixed size means that `draws` never forces a compilation."""
@@ -37,8 +35,9 @@ class LearnedSampler(keras.Model):
     """An exact sampler for `target`, which is anything that `as_target` takes. Call `fit`, then `sample`.
 
     `spread` is the standard deviation around the start over which tempering looks for modes.
-    `persistence` is the share of the latent state that a proposal keeps. A little below zero, it cancels
-    the correlation that rejections cause. `adversarial_weight` weighs the critic against the likelihood.
+    `persistence` is the share of the latent state that a proposal keeps. Below zero, successive draws are
+    anticorrelated, which sharpens means at some cost to variances.
+    `adversarial_weight` weighs the critic against the likelihood.
     """
 
     def __init__(
@@ -49,7 +48,7 @@ class LearnedSampler(keras.Model):
         bijector: Any = None,
         start: Any = None,
         spread: float = limits.SPREAD,
-        persistence: float = -0.3,
+        persistence: float = -0.5,
         width: int = 32,
         adversarial_weight: float = 0.1,
         seed: int = 0,
@@ -61,23 +60,31 @@ class LearnedSampler(keras.Model):
         limits.check_search(dim, spread)
         if not -1 < persistence < 1:
             raise UserError(f"persistence must be between -1 and 1, not {persistence}")
-        self.spread, self.persistence = spread, persistence
+        if width < 1 or not 0 <= adversarial_weight < math.inf:
+            raise UserError("width must be at least 1, and adversarial_weight finite and at least 0")
+        self.spread, self.angle = spread, math.acos(persistence)
         self.adversarial_weight, self.seed = adversarial_weight, seed
         self.couplings = Couplings(padded_dim(dim), width, seed)
         self.critic = pair_critic(padded_dim(dim), width, seed)
 
         def setting(name: str, value: Any, dtype: str = "float64") -> keras.Variable:
             value = np.asarray(value, dtype)
-            return self.add_weight(value.shape, lambda *_, **__: value, dtype, trainable=False, autocast=False, name=name)
+            return self.add_weight(
+                value.shape, lambda *_, **__: value, dtype, trainable=False, autocast=False, name=name
+            )
 
         # All that adaptation chooses is a weight, so that `save_weights` keeps the whole sampler.
         unit = Gaussian(self.target.start, np.eye(dim), np.eye(dim))
         self.whitening = Gaussian(*map(setting, unit._fields, unit))
+        shape = skew.weights_shape(padded_dim(dim))
+        self.force = setting("force", np.zeros(shape), "float32") if dim <= skew.MAX_DIM else None
         self.step_size = setting("step_size", 0.5)
         self.switches = setting("switches", Moves(couplings=True, hamiltonian=False), "int32")
         self.tempered = setting("tempered", False, "int32")
         self.particles = setting("particles", np.tile(self.target.start, (PARTICLES, 1)))
-        self.training_samples = setting("training_samples", np.zeros((TRAINING_BLOCKS * _BLOCK, dim)), "float32")
+        self.training_samples = setting(
+            "training_samples", np.zeros((TRAINING_BLOCKS * _BLOCK, dim)), "float32"
+        )
         self.built = True
         self._block = tf.function(self._run_block, jit_compile=self.target.compilable, autograph=False)
 
@@ -89,7 +96,11 @@ class LearnedSampler(keras.Model):
 
     def _transition(self, moves: Moves) -> Transition:
         whitening = Gaussian(*map(tf.convert_to_tensor, self.whitening))
-        proposal = Proposal(whitening, self.couplings if moves.couplings else None, self.persistence)
+        if moves.couplings:
+            proposal = Proposal(whitening, self.couplings, self.angle)
+        else:
+            force = None if self.force is None else tf.convert_to_tensor(self.force)
+            proposal = Proposal(whitening, None, self.angle, force)
         step_size = tf.convert_to_tensor(self.step_size) if moves.hamiltonian else None
         return Transition(self.target.log_prob, proposal, step_size)
 
@@ -124,8 +135,8 @@ class LearnedSampler(keras.Model):
     def compile(self, optimizer: Any = None, steps_per_execution: int = 50, **kwargs: Any) -> None:
         """Choose the one optimiser of the couplings and the critic. `fit` does this if you have not."""
         # Each weight adds its own noise to the proposal, so a larger network must learn more gently.
-        rate = min(3e-3, LR / self.target.dim)
-        optimizer = optimizer or keras.optimizers.Adam(rate, global_clipnorm=10.0, weight_decay=WD)
+        rate = min(3e-3, 0.02 / self.target.dim)
+        optimizer = optimizer or keras.optimizers.Adam(rate, global_clipnorm=10.0)
         # Training never calls the target, so XLA can always compile it.
         super().compile(optimizer, steps_per_execution=steps_per_execution, **{"jit_compile": True} | kwargs)
 
@@ -139,7 +150,7 @@ class LearnedSampler(keras.Model):
             latent, log_jacobian = self.couplings.encode(tf.concat([samples, starts], 0))
             likelihood_loss = negative_log_likelihood(latent[:_BATCH], log_jacobian[:_BATCH])
             chain_starts = tf.concat([latent[:PAIRS], latent[_BATCH:]], 0)
-            pairs = pair_objective(self.couplings, self.critic, samples, chain_starts, self.persistence, pair_seed)
+            pairs = pair_objective(self.couplings, self.critic, samples, chain_starts, self.angle, pair_seed)
             # One pass serves both players: the couplings descend this, and the critic climbs it.
             game = likelihood_loss - self.adversarial_weight * pairs.critic_loss
         ours, critics = self.couplings.trainable_weights, self.critic.trainable_weights
@@ -173,7 +184,11 @@ class LearnedSampler(keras.Model):
         adaptation.prepare()
         ticks = tf.data.Dataset.range(steps_per_epoch)
         return super().fit(
-            ticks, epochs=adaptation.epochs, callbacks=[adaptation, *callbacks], verbose=verbose, shuffle=False
+            ticks,
+            epochs=adaptation.epochs,
+            callbacks=[adaptation, *callbacks],
+            verbose=verbose,
+            shuffle=False,
         )
 
     def _check_fitted(self) -> None:
