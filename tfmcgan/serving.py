@@ -17,10 +17,8 @@ from tfmcgan.locations import EXPORT_FORMAT, EXPORT_NOTE, check_export_folder, v
 from tfmcgan.saved_graphs import beyond_arithmetic
 
 BATCHING_CONFIG = """\
-# The most rows in one request. It is split into batches of max_execution_batch_size.
-max_batch_size { value: 1024 }
-enable_large_batch_splitting { value: true }
-max_execution_batch_size { value: 256 }
+# Also the most rows in one request.
+max_batch_size { value: 256 }
 batch_timeout_micros { value: 1000 }
 max_enqueued_batches { value: 100 }
 num_batch_threads { value: 4 }

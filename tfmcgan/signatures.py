@@ -68,7 +68,9 @@ def _served(*specs: tf.TensorSpec) -> Callable[[Callable[..., tf.Tensor]], Any]:
             shapes = [tf.raw_ops.Shape(input=value) for value in inputs]
             expected = [size for spec in specs for size in (shapes[0][0], *spec.shape[1:])]
             fits = tf.raw_ops.Equal(x=tf.concat(shapes, 0), y=expected, incompatible_shape_error=False)
-            check = tf.raw_ops.Assert(condition=tf.reduce_all(fits), data=[f"the inputs must be {wanted}"])
+            # A wrong rank makes `fits` a scalar.
+            all_fit = tf.reduce_all(tf.reshape(fits, [1, -1]))
+            check = tf.raw_ops.Assert(condition=all_fit, data=[f"the inputs must be {wanted}"])
             with tf.control_dependencies([check]):
                 return {"x": function(*map(tf.identity, inputs))}
 
