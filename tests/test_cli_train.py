@@ -68,7 +68,7 @@ def test_the_run_folder_holds_everything(unbroken):
     config = json.loads((unbroken / "config.json").read_text())
     assert (config["format"], config["seed"], config["model"]["config"]["hidden"]) == (1, 3, 8)
     *_, last = csv.DictReader((unbroken / "metrics.csv").read_text().splitlines())
-    assert int(last["iteration"]) == ITERATIONS and float(last["val_distance"]) > 0
+    assert int(last["iteration"]) == ITERATIONS and float(last["val_loss"]) > 0
     assert list((unbroken / "tensorboard").rglob("*tfevents*"))
     assert np.ptp(Image.open(unbroken / "samples.png")) > 0
     samples = load(unbroken / "saved_model").sample(4, 2)

@@ -56,7 +56,7 @@ def test_a_short_run_finds_every_mode_in_the_datas_units(mixture):
     model.compile()
     assert model.jit_compile
     held_out = mixture.take(slice(2000))
-    before = model.evaluate(held_out, batch_size=2000, verbose=0, return_dict=True)["distance"]
+    before = model.evaluate(held_out, batch_size=2000, verbose=0, return_dict=True)["loss"]
     history = model.fit(
         mixture.stream(model.batch_size),
         steps_per_epoch=2500,
@@ -66,8 +66,8 @@ def test_a_short_run_finds_every_mode_in_the_datas_units(mixture):
         shuffle=False,
         verbose=0,
     ).history
-    assert set(history) == {"loss", "wasserstein", "penalty", "val_distance"}
-    assert history["val_distance"][-1] < before / 10
+    assert set(history) == {"loss", "wasserstein", "penalty", "val_loss"}
+    assert history["val_loss"][-1] < before / 10
     samples = model.operator.sample(2000, steps=100)
     distances = np.linalg.norm(samples[:, None, :2] - CENTRES, axis=2)
     assert np.mean(distances.min(1) < 300) > 0.85
@@ -90,7 +90,7 @@ def test_gradients_reach_every_step_of_each_kind_of_fake(images):
     seen.clear()
     with tf.GradientTape() as tape:
         tape.watch(real)
-        loss = model._objective(real, model._fakes(real, noise.fold(0, 0)), noise.fold(0, 1)).critic_loss
+        loss = model._objective(real, model._fakes(real, noise.fold(0, 0))[1], noise.fold(0, 1)).critic_loss
     reached = [np.count_nonzero(np.abs(slope).sum((1, 2, 3))) for slope in tape.gradient(loss, seen)]
     # 16 rows take 1 to 4 steps from π⁰, and 16 from data and 32 from the pool take 1 or 2.
     assert reached == [16 + 48, 12 + 24, 8, 4]
@@ -101,8 +101,8 @@ def test_the_logging_and_scheduling_callbacks_take_effect(images, tmp_path):
     callbacks = [
         keras.callbacks.CSVLogger(tmp_path / "log.csv"),
         keras.callbacks.TensorBoard(tmp_path / "events", write_graph=False),
-        keras.callbacks.ReduceLROnPlateau("val_distance", factor=0.5, patience=1, min_delta=1e9),
-        keras.callbacks.EarlyStopping("val_distance", patience=2, min_delta=1e9),
+        keras.callbacks.ReduceLROnPlateau(factor=0.5, patience=1, min_delta=1e9),
+        keras.callbacks.EarlyStopping(patience=2, min_delta=1e9),
         SampleGrid(tmp_path / "grids", tmp_path / "events"),
     ]
     history = fit(model, images, epochs=9, callbacks=callbacks)
@@ -111,7 +111,7 @@ def test_the_logging_and_scheduling_callbacks_take_effect(images, tmp_path):
     assert [float(row["loss"]) for row in logged] == history["loss"]
     assert len(set(history["loss"])) == len(list((tmp_path / "grids").glob("*.png"))) == 3
     events = [event for path in tmp_path.rglob("*tfevents*") for event in tf.compat.v1.train.summary_iterator(str(path))]
-    assert {"epoch_loss", "epoch_distance", "chains"} <= {value.tag for event in events for value in event.summary.value}
+    assert {"epoch_loss", "epoch_penalty", "chains"} <= {value.tag for event in events for value in event.summary.value}
 
     weights = values(model.trainable_variables)
     fit(model, images, callbacks=[keras.callbacks.LearningRateScheduler(lambda epoch, rate: 0.0)])
@@ -128,7 +128,7 @@ def test_checkpoints_and_backups_resume_bit_for_bit(images, tmp_path):
                 raise RuntimeError
 
     def new():
-        return compiled(images, optimizer="shampoo", augment=False)
+        return compiled(images, optimizer="shampoo", augment=False, noise_steps=1, data_steps=1)
 
     unbroken = new()
     fit(unbroken, images, epochs=2, callbacks=[keras.callbacks.ModelCheckpoint(tmp_path / "{epoch}.keras")])
@@ -163,7 +163,7 @@ def test_the_users_own_networks_train_and_save(mixture, tmp_path):
 
 def test_the_paper_recipe_updates_the_critic_more_often(images):
     assert ChainConfig.resolve(recipe="paper").critic_updates == 7
-    model = compiled(images, recipe="paper", critic_updates=2, data_steps=1)
+    model = compiled(images, recipe="paper", critic_updates=2, noise_steps=1, data_steps=1)
     fit(model, images)
     assert [int(each.iterations) for each in (model.optimizer, *model.optimizer.optimizers)] == [2, 2, 4]
     np.testing.assert_array_equal(values(model.operator.weights), values(model.learner.weights))

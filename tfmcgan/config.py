@@ -42,6 +42,7 @@ class ChainConfig(Settings):
     penalty_weight: float = setting(3.0, "weight of the gradient penalty", 0, 1e6)
     penalty_slope: float = setting(0.0, "the gradient norm that the penalty pulls towards", 0, 100)
     penalty_rows: int = setting(16, "rows on which the penalty is taken", 1, 16_384)
+    resemblance: float = setting(0.0, "cost of moving far, so that a step resembles its start", 0, 1e3)
     critic_updates: int = setting(1, "critic updates in each iteration", 1, 16)
 
     optimizer: str = setting("shampoo", "for both networks", "shampoo", "adam")

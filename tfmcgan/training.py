@@ -87,8 +87,7 @@ class _Supervisor(keras.callbacks.Callback):
                 writer.writerows(progress.log)
 
     def _quality(self) -> str:
-        last = self.progress.log[-1] if self.progress.log else {}
-        return "".join([f", {name} {last[name]:.4g}" for name in ("val_distance", "val_loss") if name in last][:1])
+        return f", val_loss {self.progress.log[-1]['val_loss']:.4g}" if self.progress.log else ""
 
     def _save(self) -> None:
         self.run.save(self.model, self.progress)

@@ -4,6 +4,8 @@ import os
 import sys
 import warnings
 
+from tfmcgan import cluster
+
 
 def start_tensorflow() -> None:
     """Import TensorFlow quietly. Set TF_CPP_MIN_LOG_LEVEL=0 to see what it has to say."""
@@ -28,8 +30,9 @@ def start_tensorflow() -> None:
             tf.get_logger().setLevel("ERROR")
             logging.set_verbosity(logging.ERROR)
             warnings.simplefilter("ignore", FutureWarning)
-            # XLA announces its first compilation in the same way.
-            tf.function(lambda x: x + 1, jit_compile=True, autograph=False)(tf.constant(0))
+            # XLA announces its first compilation in the same way. A cluster must come before any such work.
+            if cluster.workers() == 1:
+                tf.function(lambda x: x + 1, jit_compile=True, autograph=False)(tf.constant(0))
     finally:
         os.dup2(console, 2)
         os.close(console)

@@ -16,7 +16,7 @@ from tfmcgan.errors import UserError
 from tfmcgan.gan.augmentation import augment
 from tfmcgan.gan.critic import Critic
 from tfmcgan.gan.layers import batch_statistics
-from tfmcgan.gan.objective import Objective, objective, rollout, spread_steps
+from tfmcgan.gan.objective import Objective, objective, rollout, spread_steps, travel
 from tfmcgan.gan.operators import Operator
 from tfmcgan.gan.shampoo import Shampoo
 from tfmcgan.gan.validation import FeatureDistance
@@ -74,7 +74,8 @@ class ChainGAN(keras.Model):
         waiting = max(config.pool_size, config.pool_rows * replicas, 1)
         self.pool = self.add_weight((waiting, *shape), "zeros", trainable=False, name="pool")
         self._means = [keras.metrics.Mean(name) for name in ("loss", "wasserstein", "penalty")]
-        self._distance = FeatureDistance(shape)
+        # As `val_loss`, it is what the stock callbacks monitor unless told otherwise.
+        self._distance = FeatureDistance(shape, name="loss")
         self.built = True
 
     @classmethod
@@ -139,14 +140,14 @@ class ChainGAN(keras.Model):
 
     def _real(self, batch: Any) -> tf.Tensor:
         """A batch in the networks' units, without any labels."""
-        x, _, _ = keras.utils.unpack_x_y_sample_weight(batch)
+        x = tf.convert_to_tensor(keras.utils.unpack_x_y_sample_weight(batch)[0])
         if tuple(x.shape[1:]) != self.shape and (*x.shape[1:], 1) != self.shape:
             raise UserError(f"the model is for examples of shape {self.shape}, not {tuple(x.shape[1:])}")
         unit = 255 if self.learner.is_image and x.dtype.is_integer else 1
         return self.learner.standardise(tf.reshape(tf.cast(x, tf.float32) / unit, [-1, *self.shape]))
 
-    def _fakes(self, real: tf.Tensor, seed: Seed) -> tf.Tensor:
-        """The two kinds of fake in Equation 3, and then chains continued from the pool."""
+    def _fakes(self, real: tf.Tensor, seed: Seed) -> tuple[tf.Tensor, tf.Tensor]:
+        """The starts and ends of the two kinds of fake in Equation 3, and of chains from the pool."""
         config = self.config
         start_seed, data_seed, step_seed = noise.split(seed, 3)
         perturbation = config.data_noise_sd * noise.normal(noise.row_seeds(data_seed, config.data_rows), self.shape)
@@ -163,7 +164,8 @@ class ChainGAN(keras.Model):
         ]
         kernel = functools.partial(self.learner.move, training=True)
         steps = [1] * len(steps) if config.one_shot else steps
-        return rollout(kernel, tf.concat(starts, 0), steps, noise.row_seeds(step_seed, len(steps)))
+        start = tf.concat(starts, 0)
+        return start, rollout(kernel, start, steps, noise.row_seeds(step_seed, len(steps)))
 
     def _refill_pool(self, fake: tf.Tensor) -> None:
         """The chains that have just moved go to the back of the queue."""
@@ -193,15 +195,19 @@ class ChainGAN(keras.Model):
 
     def _update(self, real: tf.Tensor, seed: Seed, operator_too: bool) -> Objective:
         """Move the critic down its loss, and the operator up it, from one backward pass."""
+        config = self.config
         fake_seed, objective_seed = noise.split(seed)
-        scale = _FLOAT16_LOSS_SCALE if self.config.precision == "mixed_float16" else 1.0
+        scale = _FLOAT16_LOSS_SCALE if config.precision == "mixed_float16" else 1.0
         # The optimisers sum gradients over the replicas.
         unscale = 1 / (scale * self.distribute_strategy.num_replicas_in_sync)
         with tf.GradientTape() as tape:
             with batch_statistics() as measured:
-                fake = self._fakes(real, fake_seed)
+                start, fake = self._fakes(real, fake_seed)
             terms = self._objective(real, fake, objective_seed)
-            loss = scale * terms.critic_loss
+            loss = terms.critic_loss
+            if config.resemblance and not config.one_shot:
+                loss -= config.resemblance * travel(start[config.noise_rows :], fake[config.noise_rows :])
+            loss *= scale
         weights = [self.learner.trainable_variables if operator_too else [], self.critic.trainable_variables]
         gradients = tape.gradient(loss, weights)
         for optimizer, sign, moved, slopes in zip(self.optimizer.optimizers, (-1, 1), weights, gradients, strict=True):
@@ -232,7 +238,7 @@ class ChainGAN(keras.Model):
 
     def get_metrics_result(self) -> dict[str, tf.Tensor]:
         """Only what has been measured: the losses in training, and the distance in evaluation."""
-        return {metric.name: metric.result() for metric in self.metrics if float(metric.count)}
+        return {metric.name: metric.result() for metric in self.metrics if metric.count.numpy()}
 
     def train_step(self, batch: Any) -> dict[str, tf.Tensor]:
         real, updates = self._real(batch), self.config.critic_updates

@@ -38,6 +38,20 @@ def rollout(kernel: Kernel, x: tf.Tensor, steps: Sequence[int], seed: Seed) -> t
     return tf.gather(tf.concat([x, *finished], 0), place)
 
 
+def _norms(x: tf.Tensor) -> tf.Tensor:
+    # The square root has no gradient at zero.
+    return tf.sqrt(tf.reduce_sum(x**2, list(range(1, len(x.shape)))) + 1e-12)
+
+
+def travel(start: tf.Tensor, end: tf.Tensor) -> tf.Tensor:
+    """The mean distance that chains have moved.
+
+    Equation 3 is as content with a step that scrambles the data as with one that varies it. A small cost on
+    this distance chooses the second, which variations and inpainting need.
+    """
+    return tf.math.divide_no_nan(tf.reduce_sum(_norms(end - start)), float(start.shape[0]))
+
+
 def gradient_penalty(critic: Score, real: tf.Tensor, fake: tf.Tensor, seed: Seed, slope: float) -> tf.Tensor:
     """Mean (‖∇critic‖ − slope)² between real and fake rows (Gulrajani et al. 2017, Equation 3).
 
@@ -51,9 +65,7 @@ def gradient_penalty(critic: Score, real: tf.Tensor, fake: tf.Tensor, seed: Seed
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(between)
         scores = critic(between)
-    squared = tf.reduce_sum(tf.reshape(tape.gradient(scores, between), [rows, -1]) ** 2, 1)
-    # The square root has no gradient at zero.
-    return tf.reduce_mean((tf.sqrt(squared + 1e-12) - slope) ** 2)
+    return tf.reduce_mean((_norms(tape.gradient(scores, between)) - slope) ** 2)
 
 
 def objective(

@@ -10,8 +10,8 @@ import tensorflow as tf
 _STATISTICS_EVERY = 10
 _STATISTICS_DECAY = 0.9
 _DAMPING = 0.03
-_SINGLE = 0.25
-_ELEMENTWISE = True
+_SINGLE = 0.5
+_ELEMENTWISE = False
 
 
 def _square_roots(matrix: tf.Tensor, iterations: int) -> tuple[tf.Tensor, tf.Tensor]:
@@ -101,7 +101,7 @@ class Shampoo(keras.optimizers.Optimizer):
         # Equal weights until there are enough steps for the decay, in place of Adam's bias correction.
         weight = tf.maximum(1 - self.beta_2, 1 / tf.cast(self.iterations + 1, tf.float32))
         squares = self._squares[index]
-        updated = squares + weight * ((direction**2 if squares.shape else tf.reduce_mean(direction**2)) - squares)
+        updated = squares + weight * ((direction**2 if len(squares.shape) else tf.reduce_mean(direction**2)) - squares)
         self.assign(squares, updated)
         self.assign_sub(variable, learning_rate * direction * tf.math.rsqrt(updated + 1e-16))
 

@@ -39,12 +39,11 @@ class FeatureDistance(keras.metrics.Metric):
     Each is in units of the feature's variance, so 0 is a perfect match and a constant output scores over 0.5.
     """
 
-    def __init__(self, shape: Sequence[int], name: str = "distance", **options: Any) -> None:
-        super().__init__(name=name, **options)
+    def __init__(self, shape: Sequence[int], **options: Any) -> None:
+        super().__init__(**options)
         width = _PROJECTIONS + 2 * _MAPS * (len(shape) == 3)
         self.count = self.add_variable((), "zeros", name="count")
         self.sums = self.add_variable((2, 2, width), "zeros", name="sums")
-        self._direction = "down"
 
     def update_state(self, real: tf.Tensor, fake: tf.Tensor) -> None:
         features = tf.stack(tf.split(_features(tf.concat([real, fake], 0)), 2))
