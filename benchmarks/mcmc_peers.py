@@ -16,6 +16,8 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 from mcmc_problems import Case
 
+from tfmcgan.problems import Mixture
+
 jax.config.update("jax_enable_x64", True)
 
 Draw: TypeAlias = Callable[[int, int], np.ndarray]
@@ -93,6 +95,11 @@ def _in_jax(case: Case) -> Callable[[Any], Any]:
         return lambda w: jax.nn.log_sigmoid(w @ signed).sum() - w @ w / 2
     if case.name == "funnel":
         return lambda x: -(x[0] ** 2) / 18 - (x[1:] @ x[1:] * jnp.exp(-x[0]) + 9 * x[0]) / 2
+    if case.name == "ring5":
+        return lambda x: -jnp.min((jnp.linalg.norm(x) - np.arange(1, 6)) ** 2) / 0.04
+    if isinstance(case.log_prob, Mixture):
+        weights, means, sds = case.log_prob
+        return lambda x: jax.nn.logsumexp(np.log(weights / sds**2) - ((x - means) ** 2).sum(1) / (2 * sds**2))
     return lambda x: case.log_prob(x[None])[0]
 
 
@@ -121,10 +128,10 @@ def blackjax_nuts(case: Case, dense: bool) -> Draw:
 
 PEERS: dict[str, tuple[Callable[..., Draw], tuple[int, ...]]] = {
     "TFP NUTS": (functools.partial(tfp_sampler, nuts=True), (1, 16, 128)),
-    "TFP HMC": (functools.partial(tfp_sampler, nuts=False), (4, 16, 128)),
+    "TFP HMC": (functools.partial(tfp_sampler, nuts=False), (16, 128, 512)),
     "BlackJAX NUTS": (blackjax_nuts, (1, 16, 128)),
 }
-"""Each peer, and the chain counts among which its fastest is chosen."""
+"""Each peer, and the chain counts to try, in rising order until one is no faster."""
 
 
 def check_same_density(case: Case) -> None:

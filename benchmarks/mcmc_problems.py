@@ -12,6 +12,8 @@ from tfmcgan.exact.diagnostics import arviz
 from tfmcgan.problems import PROBLEMS, Mixture, logistic_regression
 
 POSTERIORS = ("german", "heart", "ionosphere", "sonar")
+MULTIMODAL = ("mog2", "mog6", "ring5", "uneven_mixture")
+NAMES = (*POSTERIORS, *MULTIMODAL, "ring", "banana", "funnel")
 
 
 class Case(NamedTuple):
@@ -22,8 +24,6 @@ class Case(NamedTuple):
     """Draws [chains, draws, dim] to the values [chains, draws, k] whose means are known."""
     truth: np.ndarray
     truth_error: Any = 0.0
-    has_modes: bool = False
-    """Whether the statistics are indicators of modes."""
     table: Any = None
     """A posterior's features, with the label as the last column."""
 
@@ -53,6 +53,9 @@ def _posterior(name: str, folder: Path) -> Case:
 
 
 def load_case(name: str, folder: Path | None) -> Case:
+    """For a multimodal problem, the statistics say which mode a draw is in."""
+    if name not in NAMES:
+        raise SystemExit(f"unknown problem {name!r}; choose from {', '.join(NAMES)}")
     if name in POSTERIORS:
         if folder is None:
             raise SystemExit(f"{name} needs --posteriors, a folder with {name}.csv and truth.json")
@@ -65,7 +68,7 @@ def load_case(name: str, folder: Path | None) -> Case:
             distances = np.linalg.norm(x[..., None, :] - means, axis=-1) / sds
             return distances == distances.min(-1, keepdims=True)
 
-        return Case(name, log_prob, 2, nearest, log_prob.weights, has_modes=True)
+        return Case(name, log_prob, 2, nearest, log_prob.weights)
     if name == "banana":
         return _moments(name, log_prob, np.zeros(2), [100, 1 + 2 * 3**2])
     if name == "funnel":
@@ -73,7 +76,9 @@ def load_case(name: str, folder: Path | None) -> Case:
         def tame(x: np.ndarray) -> np.ndarray:
             return np.concatenate([x, x[..., :1] ** 2, np.log(np.abs(x[..., 1:]))], -1)
 
-        return Case(name, log_prob, 10, tame, np.array([0] * 10 + [9] + [-(np.euler_gamma + np.log(2)) / 2] * 9))
+        return Case(
+            name, log_prob, 10, tame, np.array([0] * 10 + [9] + [-(np.euler_gamma + np.log(2)) / 2] * 9)
+        )
 
     # The rings, by quadrature over the radius.
     radii = np.arange(0.0005, 8, 0.001)
@@ -86,4 +91,4 @@ def load_case(name: str, folder: Path | None) -> Case:
         return np.clip(np.round(radius), 1, 5)[..., None] == np.arange(1, 6)
 
     weights = mass @ which_ring(radii)
-    return Case(name, log_prob, 2, lambda x: which_ring(np.linalg.norm(x, axis=-1)), weights, has_modes=True)
+    return Case(name, log_prob, 2, lambda x: which_ring(np.linalg.norm(x, axis=-1)), weights)

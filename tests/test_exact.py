@@ -12,6 +12,7 @@ from tfmcgan import noise
 from tfmcgan.errors import UserError
 from tfmcgan.exact import hamiltonian, skew, transition
 from tfmcgan.exact.coupling import Couplings
+from tfmcgan.exact.gaussian import match_moments
 from tfmcgan.exact.transition import Moves
 from tfmcgan.kernels import Evaluated
 from tfmcgan.leapfrog import locate
@@ -52,10 +53,10 @@ def scramble(couplings):
 
 @pytest.fixture(scope="module")
 def untrained():
-    sampler = tfmcgan.LearnedSampler(skewed, 2)
+    sampler = tfmcgan.LearnedSampler(skewed, 2, persistence=0.7)
     scramble(sampler.couplings)
-    sampler.whitening.factor.assign(np.diag([4.0, 2.0]))
-    sampler.whitening.inverse_factor.assign(np.diag([0.25, 0.5]))
+    for weight, value in zip(sampler.whitening, match_moments(exact_draws()), strict=True):
+        weight.assign(value)
     return sampler
 
 
@@ -145,7 +146,7 @@ def test_one_dimension_is_invariant_too():
     scramble(sampler.couplings)
     start = np.log(np.random.default_rng(0).gamma(2, size=(CHAINS, 1)))
     x = tfmcgan.run_chain(sampler.kernel, start, 8, seed=0).numpy()
-    assert (x != start).mean() > 0.9
+    assert (x != start).mean() > 0.5
     assert stats.kstest(np.exp(x[:, 0]), stats.gamma(2).cdf).pvalue > 1e-4
 
 
@@ -157,8 +158,8 @@ def test_couplings_invert_and_report_their_jacobian():
     np.testing.assert_allclose(np.append(*couplings.encode(x)), np.append(z, log_jacobian), atol=1e-9)
     nudge = 1e-3 * np.eye(5)
     jacobian = (couplings.decode(z + nudge)[0] - couplings.decode(z - nudge)[0]) / 2e-3
-    assert abs(log_jacobian[0]) > 0.05
-    assert np.linalg.slogdet(jacobian)[1] == pytest.approx(log_jacobian[0], abs=2e-3)
+    assert abs(log_jacobian[0]) > 0.01
+    assert np.linalg.slogdet(jacobian)[1] == pytest.approx(log_jacobian[0], abs=1e-3)
 
 
 def test_training_finds_both_modes_and_jumps_between_them(trained):

@@ -62,7 +62,7 @@ def test_a_value_that_is_constant_by_construction_is_not_judged():
 def test_gradients_give_a_gaussian_exactly_from_points_that_are_not_its_draws():
     scales = np.array([1e-4, 1e3])
     mean, covariance = np.array([5.0, -2.0]), np.array([[1, 0.9], [0.9, 1]]) * np.outer(scales, scales)
-    x = mean + scales * np.random.default_rng(0).uniform(2, 3, (50, 2))
+    x = mean + scales * np.random.default_rng(0).uniform(0, 5, (50, 2))
     fitted = match_gradients(x, (mean - x) @ np.linalg.inv(covariance))
     np.testing.assert_allclose(fitted.factor.T @ fitted.factor, covariance, rtol=0.02)
     np.testing.assert_allclose((fitted.mean - mean) / scales, 0, atol=0.05)
