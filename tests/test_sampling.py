@@ -71,6 +71,7 @@ def test_one_mask_may_serve_all_rows_and_channels(colour, shape):
         (lambda chain: chain.run(IMAGES[0]), r"\(n, 4, 6, 3\), not \(4, 6, 3\)"),
         (lambda chain: chain.run(IMAGES * np.nan), "NaN"),
         (lambda chain: chain.run(IMAGES.astype(np.int64)), "floats in 0..1"),
+        (lambda chain: chain.run(IMAGES.astype(np.float32)), "floats in 0..1"),
         (lambda chain: chain.inpaint(IMAGES, np.ones((6, 4))), "does not fit"),
         (lambda chain: chain.inpaint(IMAGES, np.full(SHAPE, np.nan)), "mask holds NaN"),
     ],

@@ -24,6 +24,8 @@ _BLOCK_ROWS = 10_000
 # Python regains control this often, to show progress and to notice Ctrl-C.
 _LEG_STEPS = 50
 _LAST_STEP = 2**31 - 1
+# Draws from π⁰ pass 1, but never by this much. Pixels in 0..255 do.
+_BRIGHTEST = 16
 
 
 def _check_whole(name: str, value: Any, least: int, most: int) -> None:
@@ -168,7 +170,7 @@ class Chain:
             raise UserError(f"{self.name} takes a batch of shape (n, {wanted}), not {x.shape}")
         if is_image and x.dtype == np.uint8:
             x = x / np.float32(255)
-        elif is_image and x.dtype.kind in "iu" and x.max(initial=0) > 1:
+        elif is_image and x.max(initial=0) > (_BRIGHTEST if x.dtype.kind == "f" else 1):
             raise UserError(f"images must be floats in 0..1 or uint8, not {x.dtype} up to {x.max()}")
         x = x.astype(self.dtype.as_numpy_dtype, copy=False)
         known = None if mask is None else self._checked_mask(np.asarray(mask), len(x))

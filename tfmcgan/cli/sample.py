@@ -139,5 +139,5 @@ def _summary(n: int, chains: int, times: range, animated: bool, independent: boo
     if animated:
         return f"{n:,} chains at steps {times[0]:,} to {times[-1]:,}"
     if chains < n:
-        return f"{n:,} samples from {chains:,} chains, {times.step:,} steps apart from step {times[0]:,}"
+        return f"{n:,} samples from {chains:,} chains, thinned by {times.step:,} from step {times[0]:,}"
     return f"{n:,} samples" + ("" if independent else f" at step {times[0]:,}")
