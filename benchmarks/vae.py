@@ -5,7 +5,6 @@ python benchmarks/vae.py --iterations 10000 --leapfrog_steps 0 1 4 8
 
 import argparse
 import time
-from pathlib import Path
 
 import tfmcgan
 from tfmcgan.cli.startup import start_tensorflow
@@ -28,13 +27,11 @@ def main() -> None:
     parser.add_argument("--inference_network", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--samples", type=int, default=100, help="importance samples for each image")
     parser.add_argument("--images", type=int, default=10_000, help="test images, evenly spaced")
-    parser.add_argument("--keep", type=Path, help="a folder for the trained models")
     options = parser.parse_args()
     start_tensorflow()
     from tfmcgan.callbacks import Anneal
 
     data = tfmcgan.load_data("mnist")
-    test = tfmcgan.load_data(data.test.values[:: len(data.test) // options.images])
     family = {name: getattr(options, name) for name in ("arch", "hidden", "inference_network")}
     print("| leapfrog steps | −bound | −log p(x) | the paper's | training, CPU minutes | wall minutes |")
     print("|---|---|---|---|---|---|")
@@ -45,12 +42,10 @@ def main() -> None:
         batches = data.stream(model.batch_size)
         model.fit(batches, steps_per_epoch=options.iterations, callbacks=[Anneal()], shuffle=False, verbose=0)
         cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
-        if options.keep:
-            model.save(options.keep / f"{options.arch}-{steps}.keras")
-        report = model.test_report(test, options.samples)
+        report = model.test_report(data.test, options.samples, options.images)
         ours = (
-            f"{report[name]:.2f} ± {report[name + '_se']:.2f}"
-            for name in ("negative_bound", "negative_log_likelihood")
+            f"{report.negative_bound:.2f} ± {report.negative_bound_se:.2f}",
+            f"{report.negative_log_likelihood:.2f} ± {report.negative_log_likelihood_se:.2f}",
         )
         paper = " / ".join(f"{value:.2f}" for value in PAPER.get(tuple(family.values()), {}).get(steps, ()))
         print(f"| {steps} | {' | '.join(ours)} | {paper} | {cpu / 60:.1f} | {wall / 60:.1f} |", flush=True)

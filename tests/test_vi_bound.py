@@ -127,6 +127,26 @@ def test_the_gradient_matches_finite_differences(name):
     assert slope == pytest.approx((after_moving(1e-7) - after_moving(-2e-7)) / 2e-7, rel=1e-5)
 
 
+def test_a_density_whose_data_are_tensors_and_variables_is_differentiated_in_a_graph():
+    small, large = tf.constant([2.0, -1.0], tf.float64), tf.ones([2, 500], tf.float64)
+    variable = tf.Variable(2.0, dtype=tf.float64)
+
+    def with_data(z):
+        return -tf.reduce_mean(z**2 @ large, -1) / variable + tf.math.log_sigmoid(
+            tf.reduce_sum(small * z, -1)
+        )
+
+    transitions = disturbed([HamiltonianTransition(2, 1, hidden=0)])
+
+    def gradient(log_prob):
+        with tf.GradientTape() as tape:
+            bound = estimate(transitions, 4, log_prob).bound
+        return tape.gradient(bound, transitions[0].log_mass)
+
+    in_graph = tf.function(lambda: gradient(recomputed(with_data)), autograph=False)
+    np.testing.assert_allclose(in_graph(), gradient(skewed))
+
+
 def test_a_run_that_ends_in_nan_counts_as_minus_infinity():
     result = estimate([], 1000, lambda z: skewed(z) + tf.math.log(z[:, 0]))
     outside = result.z[:, 0].numpy() < 0

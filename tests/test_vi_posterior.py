@@ -42,7 +42,11 @@ def test_a_pinned_joint_with_a_positive_parameter_has_its_conjugate_answer():
     joint = tfd.JointDistributionNamedAutoBatched(
         {"rate": tfd.Gamma(np.float64(2), 1), "counts": lambda rate: tfd.Sample(tfd.Poisson(rate), 4)}
     )
-    summary = MCVI.for_target(joint.experimental_pin(counts=counts), steps=0).summarise()
+    model = MCVI.for_target(joint.experimental_pin(counts=counts), steps=2, hidden=0)
+    # XLA would compile this one anew at each update.
+    assert not model.target.compilable
+    model.fit(epochs=2, verbose=0)
+    summary = model.summarise()
     # The posterior is Gamma(10, 5).
     evidence = special.gammaln(10) - 10 * math.log(5) - special.gammaln(counts + 1).sum()
     assert abs(summary.log_evidence - evidence) < 4 * summary.log_evidence_se < 0.02

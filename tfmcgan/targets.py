@@ -53,10 +53,14 @@ class Target:
         compiled = tf.function(derivatives, jit_compile=True, autograph=False)
         try:
             # Lowering finds the unsupported operations, without the cost of generating code.
-            compiled.experimental_get_compiler_ir(tf.constant(_near(self.start)))(stage="hlo")
+            first, second = (
+                compiled.experimental_get_compiler_ir(tf.constant(_near(self.start) + shift))(stage="hlo")
+                for shift in (0, 1)
+            )
         except (ValueError, LookupError, tf.errors.OpError):
             return False
-        return True
+        # Under `vectorized_map`, XLA takes the position for a constant, and would compile again at every call.
+        return first == second
 
 
 def as_target(source: Any, dim: int | None = None, bijector: Any = None, start: Any = None) -> Target:

@@ -26,8 +26,18 @@ def recomputed(log_prob: LogProb) -> LogProb:
 
     @tf.custom_gradient
     def evaluate(z: tf.Tensor) -> Any:
+        product_at = hessian_times.get_concrete_function(*[tf.TensorSpec(z.shape, z.dtype)] * 2)
+        # A loop's backward pass cannot capture eager tensors, such as the density's data. It gets them
+        # from the forward pass.
+        data = product_at.captured_inputs
+        carried = [tf.identity(part) for part in data]
+
         def backward(_: tf.Tensor, direction: tf.Tensor, variables: list[tf.Variable] | None = None) -> Any:
-            product = hessian_times(z, direction)
+            product_at.set_external_captures(carried)
+            try:
+                product = product_at(z, direction)
+            finally:
+                product_at.set_external_captures(data)
             # The density's own variables, if it has any, are data.
             return (product, [None] * len(variables)) if variables else product
 
