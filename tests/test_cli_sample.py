@@ -1,6 +1,5 @@
 """`tfmcgan sample`, as a user runs it."""
 
-import os
 import shlex
 import subprocess
 import sys
@@ -136,9 +135,9 @@ def test_bad_input_gets_one_line_and_changes_no_file(refused, flags, message):
     Image.new("L", (28, 28), 255).save("white.png")
     np.save("two.npy", [TOP, TOP])
     Path("x.npy").write_text("earlier")
-    before = set(os.listdir())
+    before = set(Path().iterdir())
     assert message in refused("sample", "--model", "mlp", "--out", "x.npy", *flags.split())
-    assert (set(os.listdir()), Path("x.npy").read_text()) == (before, "earlier")
+    assert (set(Path().iterdir()), Path("x.npy").read_text()) == (before, "earlier")
 
 
 @pytest.mark.parametrize("flags", ["sample --help", "sample --model nett --out x.png", "export --model mlp"])

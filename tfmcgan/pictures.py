@@ -44,10 +44,10 @@ def scatter(vectors: np.ndarray, frame: np.ndarray) -> Image.Image:
     figure = Figure(figsize=(3.6, 3.6), layout="constrained")
     axes = figure.subplots()
     if vectors.shape[1] == 1:
-        axes.hist(vectors[:, 0], bins=np.histogram_bin_edges(frame[np.isfinite(frame)], 50))
+        axes.hist(vectors[:, 0], bins=np.histogram_bin_edges(frame[np.isfinite(frame)], 50).tolist())
     else:
-        axes.scatter(*frame[:, :2].T, s=0)
-        axes.scatter(*vectors[:, :2].T, s=6, alpha=0.5, linewidths=0, color="C0")
+        axes.scatter(frame[:, 0], frame[:, 1], s=0)
+        axes.scatter(vectors[:, 0], vectors[:, 1], s=6, alpha=0.5, linewidths=0, color="C0")
     axes.locator_params(nbins=4)
     png = io.BytesIO()
     figure.savefig(png, dpi=100)

@@ -72,7 +72,7 @@ class SampleFile:
             raise UserError(f"states of shape {self.shape} cannot be drawn: write a .npy")
         if (size := size * len(self.times)) > most:
             raise UserError(
-                f"{self.path} would hold {size:,} {unit}, and the limit is {most:,}: lower --n, or write a .npy"
+                f"{self.path} would hold {size:,} {unit}, more than {most:,}: lower --n, or write a .npy"
             )
 
     def _write_array(self, draft: Path, pieces: Pieces) -> None:

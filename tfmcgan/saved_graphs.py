@@ -1,4 +1,4 @@
-"""Opening a SavedModel only if it does nothing but arithmetic. A graph is a program that could touch files."""
+"""Opening a SavedModel only if it does nothing but arithmetic: a graph is a program, and can touch files."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -60,8 +60,8 @@ def _check_flags(flags: absl_flags.FlagValues) -> Path:
 def _read_origin(flags: absl_flags.FlagValues, chain: "Chain") -> dict[str, "np.ndarray"]:
     from tfmcgan.data import read_images
 
-    given = [name for name in ("start", "mask") if flags[name].value]
-    origin = {name: read_images(flags[name].value, chain.shape) for name in given}
+    given = {"start": flags.start, "mask": flags.mask}
+    origin = {name: read_images(path, chain.shape) for name, path in given.items() if path}
     if "mask" in origin:
         known = origin["mask"] > 0.5
         if known.all() or not known.any():
