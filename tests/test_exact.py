@@ -178,6 +178,15 @@ def test_training_finds_both_modes_and_jumps_between_them(trained):
     assert not np.array_equal(trained.sample(200, 512, seed=1).values, draws.values)
 
 
+def test_a_nearly_gaussian_target_gets_local_moves_and_no_network():
+    # Each coordinate is a mildly skewed log-gamma, and there are too many for the Gaussian to be accepted often.
+    sampler = tfmcgan.LearnedSampler(lambda x: tf.reduce_sum(5 * x - tf.exp(x), 1), 40)
+    assert not sampler.fit().history
+    assert sampler.moves == Moves(couplings=False, hamiltonian=True)
+    last = sampler.sample(draws=16, chains=512).values[:, -1]
+    assert stats.kstest(np.exp(last).ravel(), stats.gamma(5).cdf).pvalue > 1e-4
+
+
 def test_the_critic_learns_to_tell_pairs_from_independent_samples():
     # Proposals that keep nearly all of their state make pairs that are easy to spot.
     sampler = tfmcgan.LearnedSampler(lambda x: -tf.reduce_sum(x * x, 1) / 2, 2, persistence=0.99)

@@ -36,9 +36,9 @@ def run(flags: absl_flags.FlagValues) -> None:
         raise UserError("give --out FILE.npy or --out FILE.nc")
     out = check_output(flags.out, *limits.DRAWS_SUFFIXES)
     plots = {
-        kind: check_output(flags[kind].value, *limits.FIGURE_SUFFIXES)
-        for kind in ("traces", "pairs")
-        if flags[kind].value
+        kind: check_output(name, *limits.FIGURE_SUFFIXES)
+        for kind, name in {"traces": flags.traces, "pairs": flags.pairs}.items()
+        if name
     }
     if len({path.resolve() for path in plots.values()}) < len(plots):
         raise UserError("--traces and --pairs name the same file")

@@ -24,6 +24,8 @@ _LONGEST_WAIT = 32
 """A chain that rejects this many learned moves in a row has found a place that the proposal misses."""
 _GOOD_ACCEPTANCE = 0.7
 """From here up, a network costs more time for each draw than it can save."""
+_NEARLY_GAUSSIAN = 1.5
+"""The most variance in any direction, after whitening by gradients. Only a Gaussian has 1 (Cramér–Rao)."""
 
 _GAUSSIAN_ONLY = Moves(couplings=False, hamiltonian=False)
 _EVERYTHING = Moves(couplings=True, hamiltonian=True)
@@ -58,16 +60,26 @@ class Adaptation(keras.callbacks.Callback):
         sampler.particles.assign(population.points.z)
         sampler.step_size.assign(population.step_size)
         sampler.tempered.assign(1)
-        self._whiten(match_gradients(visited.z, visited.gradient), visited)
+        gaussian = match_gradients(visited.z, visited.gradient)
+        self._whiten(gaussian, visited)
         samples, accepted = self._run(_GAUSSIAN_ONLY)
         self._keep_if_best(accepted.mean())
-        if self.automatic and accepted.mean() >= _GOOD_ACCEPTANCE and not self._sticks():
+        if self.automatic and self._needs_no_network(accepted.mean(), gaussian.whiten(visited.z)):
             self.epochs = 0
         if self.epochs:
             # Gradients see only one mode's shape. The couplings need the samples at unit scale.
             self._whiten(match_moments(np.concatenate([visited.z, samples])))
             self._keep_if_best(self._run(_GAUSSIAN_ONLY)[1].mean())
             self._refresh(_EVERYTHING)
+
+    def _needs_no_network(self, acceptance: float, white: np.ndarray) -> bool:
+        """Whether the fitted Gaussian serves, alone or with Hamiltonian moves. If so, those moves are set."""
+        if acceptance >= _GOOD_ACCEPTANCE and not self._sticks():
+            return True
+        if np.linalg.norm(white / len(white) ** 0.5, 2) ** 2 > _NEARLY_GAUSSIAN:
+            return False
+        # A particle that the proposal never moves may be in a small mode of its own.
+        return bool(self._run(Moves(couplings=False, hamiltonian=True))[1].any(0).all())
 
     def _whiten(self, gaussian: Gaussian, visited: Point | None = None) -> None:
         """Adopt `gaussian`, with the skew that `visited` shows, or with none."""
@@ -85,12 +97,12 @@ class Adaptation(keras.callbacks.Callback):
 
     def _run(self, moves: Moves, blocks: int = TRAINING_BLOCKS) -> tuple[np.ndarray, np.ndarray]:
         """Adopt `moves` and run the particles. Return every state, and which learned moves were accepted."""
-        sampler, samples, accepted = self.sampler, [], []
+        sampler = self.sampler
+        samples: list[np.ndarray] = []
+        accepted: list[np.ndarray] = []
         sampler.switches.assign(np.array(moves))
         for _ in range(blocks):
-            states, outcome = sampler.advance(
-                sampler.particles.numpy(), self.generator.integers(2**63), moves
-            )
+            states, outcome = sampler.advance(sampler.particles.numpy(), self.generator, moves)
             sampler.particles.assign(states[-1])
             samples.extend(states)
             accepted.extend(outcome.accepted)

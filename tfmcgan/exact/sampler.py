@@ -127,9 +127,11 @@ class LearnedSampler(keras.Model):
         here = transition.enter(x, enter_seed)
         return run_chain(transition, here, steps, chain_seed, trace=lambda at, info: (at.state.x, info))[1]
 
-    def advance(self, x: np.ndarray, seed: int, moves: Moves) -> tuple[np.ndarray, Outcome]:
+    def advance(
+        self, x: np.ndarray, generator: np.random.Generator, moves: Moves
+    ) -> tuple[np.ndarray, Outcome]:
         """Run a block of steps. Return the states [steps, chains, dim], and which moves were accepted."""
-        block = self._block(tf.constant(x), tf.constant(seed, tf.int64), moves)
+        block = self._block(tf.constant(x), tf.constant(generator.integers(2**63)), moves)
         return tf.nest.map_structure(lambda tensor: tensor.numpy(), block)
 
     def compile(self, optimizer: Any = None, steps_per_execution: int = 50, **kwargs: Any) -> None:
@@ -207,7 +209,7 @@ class LearnedSampler(keras.Model):
         done = -_WARM_UP * math.ceil(math.log2(1 + chains / PARTICLES))
         moves = self.moves
         while done < draws:
-            states, outcome = self.advance(x, generator.integers(2**63), moves)
+            states, outcome = self.advance(x, generator, moves)
             x = states[-1]
             kept = slice(max(0, -done), draws - done)
             place = slice(max(0, done), max(0, done + len(states)))

@@ -24,13 +24,13 @@ _ATTEMPTS = 5
 
 
 class Bridge(NamedTuple):
-    """N(centre, spread²)^(1−β) · target^β. Calling it turns the target's Point into its own."""
+    """N(centre, spread²)^(1−β) · target^β. `temper` turns the target's Point into its own."""
 
     centre: Any
     spread: Any
     beta: Any
 
-    def __call__(self, point: Point) -> Point:
+    def temper(self, point: Point) -> Point:
         white = (point.z - self.centre) / self.spread
         total = tf.reduce_sum if tf.is_tensor(white) else np.sum
         log_prob = self.beta * point.log_prob - (1 - self.beta) * total(white * white, 1) / 2
@@ -65,7 +65,7 @@ class Population:
         self._at = at = functools.partial(locate, target.log_prob)
 
         def move(points: Point, metric: Gaussian, step_size: Any, bridge: Bridge, seed: Any) -> Any:
-            kernel = hamiltonian(at, step_size, metric, bridge)
+            kernel = hamiltonian(at, step_size, metric, bridge.temper)
             points, info = kernel(points, noise.row_seeds(seed, PARTICLES))
             return points, info.accepted
 
@@ -108,12 +108,12 @@ class Population:
         self._place(centre + spread * self.generator.normal(size=(PARTICLES, len(centre))))
         bridge = Bridge(centre, spread, np.float64(0))
         while bridge.beta < 1:
-            log_ratios = self.points.log_prob - bridge._replace(beta=0)(self.points).log_prob
+            log_ratios = self.points.log_prob - bridge._replace(beta=0).temper(self.points).log_prob
             beta = np.float64(_next_beta(bridge.beta, log_ratios))
             weights = special.softmax((beta - bridge.beta) * log_ratios)
             bridge = bridge._replace(beta=beta)
             # The better half has no wild gradients, and stays varied even if resampling keeps one particle.
-            better = bridge(_rows(self.points, np.argsort(log_ratios)[PARTICLES // 2 :]))
+            better = bridge.temper(_rows(self.points, np.argsort(log_ratios)[PARTICLES // 2 :]))
             self.metric = match_gradients(better.z, better.gradient)
             # Systematic resampling, which loses a small mode less often than independent draws do.
             marks = (np.arange(PARTICLES) + self.generator.uniform()) / PARTICLES
