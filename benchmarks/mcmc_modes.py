@@ -14,13 +14,12 @@ from tfmcgan.exact.diagnostics import diagnose
 from tfmcgan.exact.limits import CHAINS, DRAWS
 
 
-def judge(case: Case, values: np.ndarray, seconds: float) -> tuple[str, float]:
-    """The cells of a row, and the effective samples for each second of the whole run."""
+def cells(case: Case, values: np.ndarray) -> str:
     in_mode = case.statistics(values)
     gap = np.abs(in_mode.mean((0, 1)) - case.truth).max()
-    ess = min(column.ess for column in diagnose(values))
-    cells = f"{gap:.4f} | {case.worst_error(values):.1f} | {in_mode.any(1).all(1).sum()} of {len(values)}"
-    return f"{cells} | {ess:,.0f} | {seconds:.0f}", ess / seconds
+    r_hat = max(column.r_hat for column in diagnose(values))
+    weights = f"{gap:.4f} | {case.worst_error(values):.1f}"
+    return f"{weights} | {in_mode.any(1).all(1).sum()} of {len(values)} | {r_hat:.3f}"
 
 
 def main() -> None:
@@ -38,20 +37,19 @@ def main() -> None:
     from tfmcgan import LearnedSampler
 
     print("| problem | sampler | acceptance | worst error in a weight | in SE | chains that visit", end=" ")
-    print("every mode | ESS | seconds in all | our lead in ESS/s |\n" + "|---" * 9 + "|")
+    print("every mode | R-hat | seconds in all | our time over its |\n" + "|---" * 9 + "|")
     for case in [load_case(name, None) for name in options.problems.split(",")]:
         check_same_density(case)
         start = clock()
         sampler = LearnedSampler(case.name, **weight)
         sampler.fit()
         draws = sampler.sample()
-        cells, rate = judge(case, draws.values, clock() - start)
-        print(f"| {case.name} | **learned** | {draws.accepted.mean():.2f} | {cells} | |", flush=True)
+        ours, judged = clock() - start, cells(case, draws.values)
+        print(f"| {case.name} | **learned** | {draws.accepted.mean():.2f} | {judged} | {ours:.0f} | |")
         start = clock()
         values = blackjax_nuts(case, dense=False)(DRAWS, CHAINS)
-        cells, peer_rate = judge(case, values, clock() - start)
-        lead = rate / peer_rate if peer_rate else np.inf
-        print(f"| {case.name} | BlackJAX NUTS | | {cells} | {lead:,.1f}× |", flush=True)
+        theirs, judged = clock() - start, cells(case, values)
+        print(f"| {case.name} | BlackJAX NUTS | | {judged} | {theirs:.0f} | {ours / theirs:.1f}× |")
 
 
 if __name__ == "__main__":

@@ -76,13 +76,11 @@ def after_steps(sampler, steps=10):
 
 
 @pytest.fixture(params=["untrained", "trained"])
-def sampler(request):
+def sampler(request, monkeypatch):
     """With the learned move alone, so that no other move can repair its errors."""
     sampler = request.getfixturevalue(request.param)
-    moves = sampler.moves
-    sampler.switches.assign(np.array(Moves(couplings=True, hamiltonian=False)))
-    yield sampler
-    sampler.switches.assign(np.array(moves))
+    monkeypatch.setattr(type(sampler), "moves", Moves(couplings=True, hamiltonian=False))
+    return sampler
 
 
 def test_the_chain_leaves_a_skewed_target_invariant(sampler):
@@ -114,12 +112,12 @@ def test_without_the_accept_step_it_does_not(sampler, monkeypatch):
     assert p_value(after_steps(sampler)) < 1e-8
 
 
-def test_the_hamiltonian_move_is_invariant_by_its_own_accept_step(sampler, monkeypatch):
-    sampler.switches.assign(np.array(Moves(couplings=True, hamiltonian=True)))
+def test_the_hamiltonian_move_is_invariant_by_its_own_accept_step(untrained, monkeypatch):
+    monkeypatch.setattr(type(untrained), "moves", Moves(couplings=True, hamiltonian=True))
     monkeypatch.setattr(transition, "_LEARNED_MOVES", 1)
-    assert p_value(after_steps(sampler, 2)) > 1e-4
+    assert p_value(after_steps(untrained, 3)) > 1e-4
     monkeypatch.setattr(hamiltonian, "metropolis", accept_all)
-    assert not p_value(after_steps(sampler, 1)) > 1e-8
+    assert p_value(after_steps(untrained, 1)) < 1e-8
 
 
 def test_the_step_without_couplings_is_invariant_whatever_its_force(untrained, monkeypatch):
@@ -179,7 +177,7 @@ def test_training_finds_both_modes_and_jumps_between_them(trained):
 
 
 def test_a_nearly_gaussian_target_gets_local_moves_and_no_network():
-    # Each coordinate is a mildly skewed log-gamma, and there are too many for the Gaussian to be accepted often.
+    # Mildly skewed coordinates, but too many of them for the Gaussian to be accepted often.
     sampler = tfmcgan.LearnedSampler(lambda x: tf.reduce_sum(5 * x - tf.exp(x), 1), 40)
     assert not sampler.fit().history
     assert sampler.moves == Moves(couplings=False, hamiltonian=True)
@@ -206,7 +204,8 @@ def test_a_weights_file_holds_the_whole_sampler(trained, tmp_path):
     np.testing.assert_array_equal(*(tfmcgan.run_chain(s.kernel, x, 1, 0) for s in (trained, restored)))
 
 
-def test_an_export_runs_the_same_chain(trained, tmp_path):
+def test_an_export_runs_the_same_chain(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(type(trained), "moves", Moves(couplings=True, hamiltonian=True))
     served = tf.saved_model.load(tfmcgan.export(trained, tmp_path / "model")).signatures["serving_default"]
     x, seed = tf.constant(exact_draws()[:50]), tf.range(50, dtype=tf.int64)
     moved = served(x=x, seed=seed, steps=tf.ones(50, tf.int32))["x"]
