@@ -65,7 +65,7 @@ def test_the_command_learns_two_patterns_and_its_run_resumes_and_samples(command
     result = command("vae", "--data=patterns.npz", "--run_dir=run", "--iterations=600", *small)
     assert result.returncode == 0, result.stderr
     report = json.loads(Path("run/test.json").read_text())
-    assert (report["images"], report["held_out"]) == (20, True)
+    assert (report["iteration"], report["images"], report["held_out"]) == (600, 20, True)
     # The data's entropy is log 2. A model that ignored its code would pay 16 log 2.
     floor = math.log(2) - 4 * report["negative_log_likelihood_se"]
     assert floor < report["negative_log_likelihood"] < report["negative_bound"] < 2

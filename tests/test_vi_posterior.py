@@ -11,6 +11,7 @@ import tensorflow_probability as tfp
 from scipy import special
 
 import tfmcgan
+from tfmcgan import noise
 from tfmcgan.errors import UserError
 from tfmcgan.targets import as_target
 from tfmcgan.vi.gaussian import GaussianStart
@@ -113,9 +114,12 @@ def test_the_manual_runs_and_its_posterior_survives_saving(tmp_path, monkeypatch
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
     posterior, summary = names["posterior"], names["summary"]
-    # Its density integrates to 2π. The best Gaussian is 0.2 short.
+    # Its density integrates to 2π.
     assert -0.05 < summary.bound - math.log(2 * math.pi) < 4 * summary.bound_se
     assert abs(summary.log_evidence - math.log(2 * math.pi)) < 4 * summary.log_evidence_se
+
+    own = names["own"].estimate(noise.row_seeds(0, 5000)).log_weight.numpy()
+    assert -1 < own.mean() - math.log(2 * math.pi) < 0
 
     seeds = tf.range(5, dtype=tf.int64)
     expected = posterior.estimate(seeds)

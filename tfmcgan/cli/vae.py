@@ -42,7 +42,13 @@ def run(flags: absl_flags.FlagValues) -> None:
         report = model.test_report(images, flags.test_samples, flags.test_images, bar.update)
     held_out = images is not data
     write_versioned(
-        trained.folder / REPORT, REPORT_FORMAT, {"held_out": held_out, **dataclasses.asdict(report)}
+        trained.folder / REPORT,
+        REPORT_FORMAT,
+        {
+            "iteration": int(trained.checkpoints()[-1].stem),
+            "held_out": held_out,
+            **dataclasses.asdict(report),
+        },
     )
     kind = "test images" if held_out else "training images (the data has no test set)"
     print(f"\non {report.images:,} {kind}, in nats an image, kept in {trained.folder / REPORT}")

@@ -16,7 +16,7 @@ from absl import flags as absl_flags
 from tqdm import tqdm
 
 from tfmcgan.cli import setting_flags, target_flags
-from tfmcgan.errors import UserError
+from tfmcgan.errors import UserError, first_line
 from tfmcgan.files import atomic, check_output
 from tfmcgan.locations import check_export_folder
 from tfmcgan.vi.config import RUNS, PosteriorConfig, check_runs
@@ -80,11 +80,13 @@ def run(flags: absl_flags.FlagValues) -> None:
     settings = setting_flags.given(flags, PosteriorConfig)
     config = PosteriorConfig.of(**settings)
     paths = {
-        name: check_output(flags[name].value, *suffixes)
+        name: check_output(getattr(flags, name), *suffixes)
         for name, suffixes in {"out": [".npy"], "plot": [".png", ".svg", ".pdf"]}.items()
         if flags[name].value is not None
     }
-    if flags.export is not None:
+    if flags.export == "":
+        raise UserError("--export must name a folder")
+    if flags.export:
         paths["export"] = check_export_folder(flags.export)
     if flags.draws and flags.out is None:
         raise UserError("--draws goes with --out FILE.npy")
@@ -94,10 +96,19 @@ def run(flags: absl_flags.FlagValues) -> None:
     target = target_flags.load(flags)
     _check_size(flags, config, target.dim)
 
-    # Whatever the user's function prints must not spoil the JSON.
-    with redirect_stdout(sys.stderr):
-        model = _fit(target, settings, flags.seed)
-        summary = model.summarise(flags.runs, flags.seed)
+    import tensorflow as tf
+
+    try:
+        # Whatever the user's function prints must not spoil the JSON.
+        with redirect_stdout(sys.stderr):
+            model = _fit(target, settings, flags.seed)
+            summary = model.summarise(flags.runs, flags.seed)
+    except tf.errors.OpError as error:
+        # The cause comes after a stack trace, and before the names of the graph's nodes.
+        cause = error.message.partition("[[")[0].strip().rpartition("\n\n")[2]
+        raise UserError(
+            f"{target.name} failed while it was fitted: {first_line(ValueError(cause))}"
+        ) from error
     print(json.dumps(summary.as_json(), allow_nan=False) if flags.json else summary.table(), flush=True)
     with redirect_stdout(sys.stderr if flags.json else sys.stdout):
         _write(flags, paths, model, summary)

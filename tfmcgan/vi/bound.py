@@ -31,7 +31,7 @@ class Fork(NamedTuple):
 
 
 class Transition(keras.layers.Layer):
-    """A move q(z′ | z) with its reverse model r(z | z′). Make weights in `build((None, D))`; define `move`."""
+    """A move q(z′ | z) with its reverse model r(z | z′). Define `move`; add weights in `build(shape)`."""
 
     def __init__(self, dtype: Any = "float64", **kwargs: Any) -> None:
         super().__init__(dtype=dtype, **kwargs)

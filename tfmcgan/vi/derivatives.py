@@ -4,6 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfmcgan.errors import UserError, first_line
 from tfmcgan.leapfrog import locate
 from tfmcgan.targets import LogProb
 
@@ -22,7 +23,10 @@ def recomputed(log_prob: LogProb) -> LogProb:
 
     @tf.function(autograph=False)
     def hessian_times(z: tf.Tensor, direction: tf.Tensor) -> tf.Tensor:
-        return tf.gradients(locate(log_prob, z).gradient, z, direction, unconnected_gradients="zero")[0]
+        try:
+            return tf.gradients(locate(log_prob, z).gradient, z, direction, unconnected_gradients="zero")[0]
+        except LookupError as error:
+            raise UserError(f"the target has no second derivative: {first_line(error)}") from error
 
     @tf.custom_gradient
     def evaluate(z: tf.Tensor) -> Any:

@@ -30,7 +30,7 @@ class Gaussian(NamedTuple):
 
 
 class GaussianStart(keras.layers.Layer):
-    """A learned Gaussian. Its weights are in units of a fixed frame, so one learning rate suits any target."""
+    """A learned Gaussian. Its weights are in units of a fixed frame, so one rate suits any target."""
 
     def __init__(self, dim: int, full_covariance: bool, **kwargs: Any) -> None:
         super().__init__(dtype="float64", **kwargs)

@@ -129,7 +129,8 @@ class MCVI(BoundModel):
 
     def fit_sequentially(self, **fit_arguments: Any) -> list[keras.callbacks.History]:
         """Algorithm 4: fit the start, then add each transition in turn and fit it alone."""
-        parts, histories = [self.start, *self.transitions], []
+        parts: list[Any] = [self.start, *self.transitions]
+        histories = []
         wanted = [part.trainable for part in parts]
         if not self.compiled:
             self.compile()

@@ -13,7 +13,7 @@ plain_python = tf.autograph.experimental.do_not_convert
 
 
 class BoundModel(keras.Model):
-    """A model that maximises the mean of `bounds`. Each step's noise follows from its seed and step number."""
+    """A model that maximises the mean of `bounds`. A step's noise follows from the seed and its number."""
 
     largest_gradient: float
     """The norm at which gradients are clipped, so that one wild draw cannot undo the training."""
@@ -33,7 +33,7 @@ class BoundModel(keras.Model):
         raise NotImplementedError
 
     def stream(self, purpose: str, seed: int | None = None) -> Seed:
-        """A seed that no other purpose shares, so that no figure is measured on the noise it was fitted to."""
+        """A seed that no other purpose shares, so no figure is measured on the noise it was fitted to."""
         return noise.fold(self.seed if seed is None else seed, ("train", "test", "report").index(purpose))
 
     def _loss(self, batch: tf.Tensor, seed: Seed, training: bool = False) -> tf.Tensor:

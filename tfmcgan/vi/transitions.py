@@ -31,7 +31,7 @@ def _tamed(point: Point) -> tf.Tensor:
 
 
 class MomentumModel(keras.layers.Layer):
-    """A diagonal Gaussian over the momentum at each step, given the position and gradient. At first N(0, I)."""
+    """A diagonal Gaussian over each step's momentum, given the position and gradient. At first N(0, I)."""
 
     def __init__(self, steps: int, dim: int, hidden: int, seed: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -63,7 +63,7 @@ class HamiltonianTransition(Transition):
     """`steps` Hamiltonian moves, each of `leapfrog_steps`, with no accept step (Algorithm 3).
 
     Each move learns its own step size for each coordinate, which is a step size and a diagonal mass, a
-    momentum model q(v | z) and a reverse model r(v | z). Those models have `hidden` units, or are linear at 0.
+    momentum model q(v | z) and a reverse model r(v | z). They have `hidden` units, or are linear at 0.
     With `anneal`, move t aims at q₀^(1−β) p^β for a learned β (§4.2). With `partial_refresh`, each move keeps
     a learned share of the last one's momentum (Geffner and Domke 2021).
     """
@@ -129,7 +129,7 @@ class HamiltonianTransition(Transition):
 class MetropolisTransition(Transition):
     """One Hamiltonian move with its Metropolis–Hastings accept step, which the bound averages over (§4.1).
 
-    Both outcomes are followed to the end of the chain, so each such transition doubles the cost of later ones.
+    Both outcomes are followed to the end of the chain, so each of these doubles the cost of later ones.
     """
 
     def __init__(self, leapfrog_steps: int = 4, hidden: int = 32, step_size: float = 0.25, **kwargs: Any):

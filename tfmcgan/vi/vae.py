@@ -45,7 +45,7 @@ def _flat(images: tf.Tensor) -> tf.Tensor:
 
 @keras.saving.register_keras_serializable("tfmcgan")
 class HamiltonianVAE(BoundModel):
-    """Bernoulli pixels from a Gaussian code. It takes images in 0..1, and binarises them afresh at each step."""
+    """Bernoulli pixels from a Gaussian code. Images in 0..1 are binarised afresh at each step."""
 
     largest_gradient = 100.0
     default_minutes = 10.0
@@ -167,7 +167,8 @@ class HamiltonianVAE(BoundModel):
     def _compiled_log_weights(self) -> Any:
         def log_weights(encoded: Any, indices: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
             seed = noise.fold(noise.fold(self.stream("report"), indices), sample)
-            return self._estimate(*encoded, seed).log_weight
+            binary, start, context = encoded
+            return self._estimate(binary, start, context, seed).log_weight
 
         return tf.function(log_weights, jit_compile=self._suits_xla, autograph=False)
 
