@@ -117,7 +117,8 @@ def test_the_hamiltonian_move_is_invariant_by_its_own_accept_step(untrained, mon
     monkeypatch.setattr(transition, "_LEARNED_MOVES", 1)
     assert p_value(after_steps(untrained, 3)) > 1e-4
     monkeypatch.setattr(hamiltonian, "metropolis", accept_all)
-    assert p_value(after_steps(untrained, 1)) < 1e-8
+    # Some paths now diverge.
+    assert p_value(np.nan_to_num(after_steps(untrained, 1)).clip(-1e9, 1e9)) < 1e-8
 
 
 def test_the_step_without_couplings_is_invariant_whatever_its_force(untrained, monkeypatch):
@@ -157,7 +158,7 @@ def test_couplings_invert_and_report_their_jacobian():
     nudge = 1e-3 * np.eye(5)
     jacobian = (couplings.decode(z + nudge)[0] - couplings.decode(z - nudge)[0]) / 2e-3
     assert abs(log_jacobian[0]) > 0.01
-    assert np.linalg.slogdet(jacobian)[1] == pytest.approx(log_jacobian[0], abs=1e-3)
+    assert np.linalg.slogdet(jacobian)[1] == pytest.approx(float(log_jacobian[0]), abs=1e-3)
 
 
 def test_training_finds_both_modes_and_jumps_between_them(trained):

@@ -24,6 +24,7 @@ def test_a_bijector_brings_its_jacobian():
     z = tf.constant(GRID[:, None])
     assert np.trapezoid(np.exp(target.log_prob(z)), GRID) == pytest.approx(6)  # Γ(4)
     np.testing.assert_allclose(target.constrain(z), np.exp(z))
+    assert target.compilable
 
 
 def test_a_pinned_joint_distribution_integrates_to_its_evidence():
@@ -34,7 +35,8 @@ def test_a_pinned_joint_distribution_integrates_to_its_evidence():
     evidence = np.trapezoid(np.exp(target.log_prob(tf.constant(GRID[:, None]))), GRID)
     assert evidence == pytest.approx(stats.betabinom.pmf(7, 10, 2, 3), rel=1e-4)
     assert target.labels == ("rate",)
-    assert target.compilable
+    # XLA would compile its vectorized_map again for every input.
+    assert not target.compilable
 
 
 def test_a_simplex_has_one_more_column_than_dimensions():
