@@ -1,6 +1,6 @@
 """Gibbs against over-relaxation on the paper's bivariate Gaussian, from a start fixed at N((−10, −10), I).
 
-python benchmarks/vi_overrelaxation.py --sweeps 1 2 8 32
+python benchmarks/vi_overrelaxation.py --sweeps 2 8 32
 
 With a perfect reverse model the gap is KL(q_T ‖ p), which has a closed form. That is shown as the least gap.
 """
@@ -30,7 +30,7 @@ def least_gap(alpha: float, sweeps: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sweeps", type=int, nargs="+", default=[1, 2, 8, 32])
+    parser.add_argument("--sweeps", type=int, nargs="+", default=[2, 8, 32])
     options = parser.parse_args()
     start_tensorflow()
     from tfmcgan.targets import as_target
