@@ -1,6 +1,6 @@
 """Distance against training time on MNIST, for both recipes and a standard WGAN-GP.
 
-    python benchmarks/time_to_quality.py [--minutes 30] [--fast_minutes 3] [--out docs/time-to-quality.png]
+python benchmarks/time_to_quality.py [--minutes 30] [--fast_minutes 3] [--out docs/time-to-quality.png]
 """
 
 import argparse

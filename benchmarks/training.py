@@ -27,7 +27,9 @@ def milliseconds(model, data, iterations, *loops) -> list[float]:
     """Each loop's median time for one iteration. They take turns, so that all see the same machine."""
     for loop in loops:
         loop(model, data, 2)
-    rounds = [[seconds(lambda loop=loop: loop(model, data, iterations)) for loop in loops] for _ in range(ROUNDS)]
+    rounds = [
+        [seconds(lambda loop=loop: loop(model, data, iterations)) for loop in loops] for _ in range(ROUNDS)
+    ]
     return [1000 * statistics.median(times) / iterations for times in zip(*rounds, strict=True)]
 
 
@@ -76,10 +78,14 @@ def main() -> None:
     (paper,) = milliseconds(compiled(data, arch=arch, recipe="paper"), data, 2, through_fit)
     rate, peak = useful_operations(data, arch) / bare * 1000, matrix_product_rate()
     ask = [sys.executable, "-m", "tfmcgan", "train", "--help"]
-    helping = min(seconds(lambda: subprocess.run(ask, capture_output=True, check=True)) for _ in range(ROUNDS))
+    helping = min(
+        seconds(lambda: subprocess.run(ask, capture_output=True, check=True)) for _ in range(ROUNDS)
+    )
     print(f"| `{arch}` | measured | beside | ratio |\n|---|---|---|---|")
     print(f"| a `paper` iteration | {paper:,.0f} ms | a `fast` one, {fit:.1f} ms | {paper / fit:.0f} |")
-    print(f"| a `fast` iteration in `fit` | {fit:.1f} ms | in a bare loop, {bare:.1f} ms | {fit / bare:.2f} |")
+    print(
+        f"| a `fast` iteration in `fit` | {fit:.1f} ms | in a bare loop, {bare:.1f} ms | {fit / bare:.2f} |"
+    )
     print(
         f"| useful operations | {rate / 1e9:.0f} GFLOP/s | a large float32 product, {peak / 1e9:.0f} GFLOP/s "
         f"| {rate / peak:.2f} |"

@@ -99,7 +99,9 @@ def test_a_finished_run_is_left_alone_or_extended(finished, command):
     assert f"{ITERATIONS} iterations" in done.stdout
     done = command("train", "--run_dir", finished, "--resume", "--iterations", ITERATIONS + 20)
     assert f"{ITERATIONS + 20} iterations" in done.stdout
-    assert (load(finished / "saved_model/2").sample(2, 1) != load(finished / "saved_model/1").sample(2, 1)).any()
+    assert (
+        load(finished / "saved_model/2").sample(2, 1) != load(finished / "saved_model/1").sample(2, 1)
+    ).any()
 
 
 @pytest.mark.parametrize("fault", ["NaN", "No space left"])

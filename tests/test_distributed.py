@@ -11,7 +11,14 @@ import numpy as np
 import pytest
 
 ITERATIONS = 60
-FLAGS = ["--hidden=8", "--critic_hidden=8", "--noise_steps=1", "--data_steps=1", "--data=points.npy"]
+FLAGS = [
+    "--optimizer=adam",
+    "--hidden=8",
+    "--critic_hidden=8",
+    "--noise_steps=1",
+    "--data_steps=1",
+    "--data=points.npy",
+]
 # Workers listen on every interface, so they run where there is only a loopback.
 PRIVATE_NETWORK = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
@@ -30,7 +37,7 @@ def two_devices():
     before = model.operator.sample(4, 1)
     model.fit(data.stream(2 * model.batch_size), steps_per_epoch=25, shuffle=False, verbose=0)
     assert (model.operator.sample(4, 1) != before).all()
-    assert int(model.optimizer.iterations) == 25
+    assert model.optimizer.iterations.numpy() == 25
     for variable in [*model.variables, *model.optimizer.variables]:
         first, second = strategy.experimental_local_results(variable.value)
         np.testing.assert_array_equal(first, second, variable.path)
@@ -75,7 +82,9 @@ def two_workers():
 
 def run(case, folder, prefix=()):
     np.save(folder / "points.npy", np.random.default_rng(0).normal(size=(500, 2)))
-    return subprocess.run([*prefix, sys.executable, __file__, case], cwd=folder, text=True, stdout=subprocess.PIPE)
+    return subprocess.run(
+        [*prefix, sys.executable, __file__, case], cwd=folder, text=True, stdout=subprocess.PIPE
+    )
 
 
 def test_two_devices_keep_the_same_weights_and_draw_different_noise(tmp_path):

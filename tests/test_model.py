@@ -12,7 +12,15 @@ from tfmcgan.callbacks import Anneal, SampleGrid
 from tfmcgan.config import ChainConfig
 from tfmcgan.errors import UserError
 
-TINY = {"hidden": 8, "critic_hidden": 8, "critic_maps": 4, "maps": 2, "code_size": 3, "noise_steps": 2, "optimizer": "adam"}
+TINY = {
+    "hidden": 8,
+    "critic_hidden": 8,
+    "critic_maps": 4,
+    "maps": 2,
+    "code_size": 3,
+    "noise_steps": 2,
+    "optimizer": "adam",
+}
 CENTRES = 1000 * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]]) + [5e4, -3e3]
 
 
@@ -90,10 +98,10 @@ def test_gradients_reach_every_step_of_each_kind_of_fake(images):
     seen.clear()
     with tf.GradientTape() as tape:
         tape.watch(real)
-        loss = model._objective(real, model._fakes(real, noise.fold(0, 0))[1], noise.fold(0, 1)).critic_loss
+        loss = model._objective(real, model._fakes(real, noise.fold(0, 0))[0], noise.fold(0, 1)).critic_loss
     reached = [np.count_nonzero(np.abs(slope).sum((1, 2, 3))) for slope in tape.gradient(loss, seen)]
-    # 16 rows take 1 to 4 steps from π⁰, and 16 from data and 32 from the pool take 1 or 2.
-    assert reached == [16 + 48, 12 + 24, 8, 4]
+    # 8 rows take 1 to 4 steps from π⁰, and 16 from data and 40 from the pool take 1 or 2.
+    assert reached == [8 + 56, 6 + 28, 4, 2]
 
 
 def test_the_logging_and_scheduling_callbacks_take_effect(images, tmp_path):
@@ -110,8 +118,14 @@ def test_the_logging_and_scheduling_callbacks_take_effect(images, tmp_path):
     logged = list(csv.DictReader((tmp_path / "log.csv").read_text().splitlines()))
     assert [float(row["loss"]) for row in logged] == history["loss"]
     assert len(set(history["loss"])) == len(list((tmp_path / "grids").glob("*.png"))) == 3
-    events = [event for path in tmp_path.rglob("*tfevents*") for event in tf.compat.v1.train.summary_iterator(str(path))]
-    assert {"epoch_loss", "epoch_penalty", "chains"} <= {value.tag for event in events for value in event.summary.value}
+    events = [
+        event
+        for path in tmp_path.rglob("*tfevents*")
+        for event in tf.compat.v1.train.summary_iterator(str(path))
+    ]
+    assert {"epoch_loss", "epoch_penalty", "chains"} <= {
+        value.tag for event in events for value in event.summary.value
+    }
 
     weights = values(model.trainable_variables)
     fit(model, images, callbacks=[keras.callbacks.LearningRateScheduler(lambda epoch, rate: 0.0)])
@@ -137,9 +151,21 @@ def test_checkpoints_and_backups_resume_bit_for_bit(images, tmp_path):
     np.testing.assert_array_equal(state(loaded), state(unbroken))
 
     with pytest.raises(RuntimeError):
-        fit(new(), images, epochs=2, callbacks=[keras.callbacks.BackupAndRestore(tmp_path / "backup"), Crash()])
+        fit(
+            new(),
+            images,
+            epochs=2,
+            callbacks=[keras.callbacks.BackupAndRestore(tmp_path / "backup"), Crash()],
+        )
     restored = new()
-    assert len(fit(restored, images, 2, callbacks=[keras.callbacks.BackupAndRestore(tmp_path / "backup")])["loss"]) == 1
+    assert (
+        len(
+            fit(restored, images, 2, callbacks=[keras.callbacks.BackupAndRestore(tmp_path / "backup")])[
+                "loss"
+            ]
+        )
+        == 1
+    )
     np.testing.assert_array_equal(state(restored), state(unbroken))
 
 
@@ -153,7 +179,10 @@ def test_the_users_own_networks_train_and_save(mixture, tmp_path):
     before = [values(part.weights) for part in (encoder, decoder, critic)]
     # A plain array, whose last batch is short.
     model.fit(mixture.take(slice(50)), batch_size=32, verbose=0)
-    assert all((values(part.weights) != old).any() for part, old in zip((encoder, decoder, critic), before, strict=True))
+    assert all(
+        (values(part.weights) != old).any()
+        for part, old in zip((encoder, decoder, critic), before, strict=True)
+    )
     assert rates(model) == pytest.approx([0.001, 0.01])
     model.save(tmp_path / "own.keras")
     loaded = keras.saving.load_model(tmp_path / "own.keras")

@@ -9,7 +9,7 @@ from tfmcgan.config import ChainConfig
 from tfmcgan.errors import UserError
 from tfmcgan.gan.augmentation import augment
 from tfmcgan.gan.layers import Down, Normalise, Up, batch_statistics
-from tfmcgan.gan.shampoo import Shampoo, inverse_fourth_root
+from tfmcgan.gan.shampoo import Shampoo, inverse_root
 from tfmcgan.gan.validation import FeatureDistance
 
 
@@ -51,7 +51,7 @@ def test_a_row_moves_the_same_alone_as_in_a_batch(shape, settings):
     together = operator(x, seed)
     assert together.shape == x.shape
     np.testing.assert_allclose(operator(x[4:5], seed[4:5]), together[4:5], atol=1e-5)
-    np.testing.assert_allclose(operator.move(x, seed, training=True)[0], together, atol=1e-5)
+    np.testing.assert_allclose(operator.step(x, seed, training=True).state, together, atol=1e-5)
     assert not np.allclose(operator(x, noise.row_seeds(1, 6)), together)
     assert Critic(shape, config)(x, training=True).shape == (6,)
 
@@ -80,13 +80,16 @@ def test_augmentation_moves_a_dot_by_up_to_an_eighth_or_hides_it():
     assert abs(1 - len(rows) / 500 - 1 / 9) < 4 * (1 / 9 * 8 / 9 / 500) ** 0.5
 
 
+@pytest.mark.parametrize("power", [-0.25, -0.5])
 @pytest.mark.parametrize("rank", [1, 10, 400])
-def test_the_inverse_root_matches_scipy(rank):
+def test_the_inverse_root_matches_scipy(rank, power):
     rows = random(rank, 100)
     statistics = rows.T @ rows
     damped = statistics / np.trace(statistics) * 100 + 0.03 * np.eye(100)
-    expected = linalg.fractional_matrix_power(damped, -0.25)
-    np.testing.assert_allclose(inverse_fourth_root(tf.constant(statistics)), expected / np.trace(expected) * 100, atol=0.01)
+    expected = linalg.fractional_matrix_power(damped, power)
+    np.testing.assert_allclose(
+        inverse_root(tf.constant(statistics), power == -0.25), expected / np.trace(expected) * 100, atol=0.01
+    )
 
 
 def test_shampoo_beats_rmsprop_on_correlated_inputs():

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tfmcgan import noise
 from tfmcgan.chain import Info
-from tfmcgan.gan.objective import gradient_penalty, objective, rollout, spread_steps
+from tfmcgan.gan.objective import code_error, damped, gradient_penalty, objective, rollout, spread_steps
 
 REAL = tf.constant([[1.0, 2.0], [3.0, 4.0]])
 FAKE = tf.constant([[0.0, 1.0], [1.0, 0.0], [2.0, 2.0]])
@@ -57,3 +57,19 @@ def test_a_rollout_draws_fresh_noise_at_each_step():
         lambda x, seed: (x + noise.normal(seed), Info()), tf.zeros(rows), [4] * rows, noise.row_seeds(0, rows)
     )
     assert abs(np.var(moved) - 4) < 4 * 4 * (2 / rows) ** 0.5
+
+
+def test_damping_scales_the_gradient_alone():
+    x = tf.constant([3.0])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = damped(x, 0.25) ** 2
+    np.testing.assert_array_equal([y, tape.gradient(y, x)], [[9], [1.5]])
+
+
+def test_the_code_error_pairs_each_state_with_the_code_that_made_it():
+    # With noise of sd √3, a decoded code is halved. Only the first row takes a second step.
+    decoded = [tf.constant([[2.0, 4.0], [50.0, 50.0]]), tf.constant([[70.0, 70.0]])]
+    encoded = [tf.constant([[90.0, 90.0], [90.0, 90.0]]), tf.constant([[4.0, 6.0]])]
+    assert float(code_error(decoded, encoded, 3**0.5)) == pytest.approx(3**2 + 4**2)
+    assert float(code_error(decoded[:1], encoded[:1], 1.0)) == 0

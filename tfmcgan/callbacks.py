@@ -27,13 +27,17 @@ def draw_chains(chain: Chain, seed: int = 0) -> Image.Image:
 class SampleGrid(keras.callbacks.Callback):
     """Every few epochs, draw the chains to a PNG file in `folder` and to TensorBoard's `log_dir`."""
 
-    def __init__(self, folder: str | Path | None = None, log_dir: str | Path | None = None, every: int = 1) -> None:
+    def __init__(
+        self, folder: str | Path | None = None, log_dir: str | Path | None = None, every: int = 1
+    ) -> None:
         super().__init__()
         self.folder, self.log_dir, self.every = folder, log_dir, every
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._chain = load(self.model)
-        self._writer = tf.summary.create_file_writer(str(Path(self.log_dir) / "samples")) if self.log_dir else None
+        self._writer = (
+            tf.summary.create_file_writer(str(Path(self.log_dir) / "samples")) if self.log_dir else None
+        )
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if (epoch + 1) % self.every:
@@ -45,7 +49,7 @@ class SampleGrid(keras.callbacks.Callback):
                 image.save(draft)
         if self._writer:
             with self._writer.as_default(step=epoch):
-                tf.summary.image("chains", np.atleast_3d(image)[None])
+                tf.summary.image("chains", np.atleast_3d(np.asarray(image))[None])
             self._writer.flush()
 
     def on_train_end(self, logs: Any = None) -> None:
@@ -60,7 +64,7 @@ class Anneal(keras.callbacks.Callback):
         super().set_model(model)
         if not hasattr(self, "_rates"):
             optimizers = getattr(model.optimizer, "optimizers", [model.optimizer])
-            self._rates = [(each.learning_rate, float(each.learning_rate)) for each in optimizers]
+            self._rates = [(each.learning_rate, each.learning_rate.numpy()) for each in optimizers]
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch = epoch

@@ -27,26 +27,27 @@ class ChainConfig(Settings):
 
     critic_stride: int = setting(4, "stride of the critic's first convolution: 2 or 4", 2, 4)
     critic_maps: int = setting(64, "feature maps in the critic's first convolution", 1, 512)
-    critic_hidden: int = setting(256, "units in the critic's dense layers", 1, 16_384)
+    critic_hidden: int = setting(128, "units in the critic's dense layers", 1, 16_384)
     augment: bool = setting(False, f"shift and mask the critic's images; on below {FEW_EXAMPLES:,} images")
 
     batch_size: int = setting(64, "real examples in each update, on each device", 1, 4096)
-    noise_rows: int = setting(16, "fakes that start from π⁰", 1, 4096)
+    noise_rows: int = setting(8, "fakes that start from π⁰", 1, 4096)
     noise_steps: int = setting(4, "the most steps that they take, t̄", 1, 32)
     data_rows: int = setting(16, "fakes that start from perturbed data", 0, 4096)
     data_steps: int = setting(2, "the most steps that they and continued chains take, t̂", 1, 32)
     data_noise_sd: float = setting(0.1, "the perturbation of that data", 0, 100)
-    pool_rows: int = setting(32, "fakes that continue earlier chains", 0, 4096)
+    pool_rows: int = setting(40, "fakes that continue earlier chains", 0, 4096)
     pool_size: int = setting(1024, "persistent chains; with 0, the last fakes from π⁰ continue", 0, 65_536)
+    feedback: float = setting(0.1, "share of the gradient that passes from a step to the one before", 0, 1)
+    resemblance: float = setting(0.0, "weight of the cost that makes a step resemble its start", 0, 1e3)
 
-    penalty_weight: float = setting(3.0, "weight of the gradient penalty", 0, 1e6)
+    penalty_weight: float = setting(6.0, "weight of the gradient penalty", 0, 1e6)
     penalty_slope: float = setting(0.0, "the gradient norm that the penalty pulls towards", 0, 100)
     penalty_rows: int = setting(16, "rows on which the penalty is taken", 1, 16_384)
-    resemblance: float = setting(0.0, "cost of moving far, so that a step resembles its start", 0, 1e3)
     critic_updates: int = setting(1, "critic updates in each iteration", 1, 16)
 
     optimizer: str = setting("shampoo", "for both networks", "shampoo", "adam")
-    learning_rate: float = setting(1e-3, "the peak learning rate", 1e-9, 1e3)
+    learning_rate: float = setting(1.5e-3, "the peak learning rate", 1e-9, 1e3)
     beta_1: float = setting(0.0, "Adam's momentum", 0, 0.9999)
     beta_2: float = setting(0.99, "decay of the optimiser's squared gradients", 0, 0.999999)
     anneal: bool = setting(True, "lower the learning rate to zero by the end of the run")
@@ -86,14 +87,17 @@ class ChainConfig(Settings):
 def _for_vectors(width: int) -> dict[str, Any]:
     rows = {"batch_size": 256, "noise_rows": 64, "data_rows": 64, "pool_rows": 128, "penalty_rows": 64}
     hidden = min(600, max(128, 4 * width))
-    return {"code_size": min(32, 2 * width + 4), "hidden": hidden, "critic_hidden": min(256, hidden), **rows}
+    sizes = {"code_size": min(32, 2 * width + 4), "hidden": hidden, "critic_hidden": min(256, hidden)}
+    return {"noise_sd": 1.5, "penalty_weight": 0.3, "learning_rate": 1e-3, **rows, **sizes}
 
 
+# A strong decoder can afford steps that resemble their start. A weak one needs its encoder for quality.
+_RESEMBLING = {"noise_sd": 1.5, "resemblance": 0.003}
 _FAST: dict[str, dict[str, Any]] = {
     "mlp": {},
     "conv": {},
-    "dcgan": {"hidden": 256},
-    "deep": {"code_size": 64},
+    "dcgan": {"hidden": 256, **_RESEMBLING},
+    "deep": {"code_size": 64, **_RESEMBLING},
 }
 _PAPER = {
     "code_size": 100,
@@ -107,6 +111,8 @@ _PAPER = {
     "data_steps": 3,
     "pool_rows": 64,
     "pool_size": 0,
+    "feedback": 1.0,
+    "resemblance": 0.0,
     "penalty_weight": 10.0,
     "penalty_slope": 1.0,
     "penalty_rows": 192,

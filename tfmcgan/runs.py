@@ -179,7 +179,9 @@ def diverged(progress: Progress) -> UserError:
 
 def _variables(model: Any) -> dict[str, Any]:
     groups = {"model": model.variables, "optimizer": model.optimizer.variables if model.compiled else []}
-    return {f"{name}/{index}": variable for name, group in groups.items() for index, variable in enumerate(group)}
+    return {
+        f"{name}/{index}": variable for name, group in groups.items() for index, variable in enumerate(group)
+    }
 
 
 @contextmanager

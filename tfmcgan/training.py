@@ -122,8 +122,10 @@ def _model_for(run: Run, data: Data) -> Any:
     # Only now is a new budget or a new place for the data known to be sound.
     run.update()
     # Before the first checkpoint, the model still has to take its scaling from the data.
-    return run.rebuild_model() if run.checkpoints() else run.model_class.for_data(
-        data, seed=run.config.seed, **run.config.settings
+    return (
+        run.rebuild_model()
+        if run.checkpoints()
+        else run.model_class.for_data(data, seed=run.config.seed, **run.config.settings)
     )
 
 
@@ -134,7 +136,10 @@ def _fit(run: Run, model: Any, data: Data, progress: Progress, anneal: Anneal | 
     callbacks: list[keras.callbacks.Callback] = [supervisor]
     if run.writes:
         events = run.folder / "tensorboard"
-        callbacks += [keras.callbacks.TensorBoard(events, write_graph=False), SampleGrid(log_dir=events, every=2)]
+        callbacks += [
+            keras.callbacks.TensorBoard(events, write_graph=False),
+            SampleGrid(log_dir=events, every=2),
+        ]
     held_out = (data.test or data).stream(_VALIDATION_ROWS // 4 * replicas, 0)
     with supervisor.stopping_on_signals():
         model.fit(

@@ -22,13 +22,19 @@ _LARGEST_SEED = 2**31 - 1
 
 
 def define(flags: absl_flags.FlagValues, settings: type[Settings]) -> None:
-    absl_flags.DEFINE_string("run_dir", None, "the run's folder; by default a new one in runs/", flag_values=flags)
+    absl_flags.DEFINE_string(
+        "run_dir", None, "the run's folder; by default a new one in runs/", flag_values=flags
+    )
     absl_flags.DEFINE_boolean("resume", False, "continue the run in --run_dir", flag_values=flags)
-    absl_flags.DEFINE_integer("iterations", None, "train to this many in all", lower_bound=1, flag_values=flags)
+    absl_flags.DEFINE_integer(
+        "iterations", None, "train to this many in all", lower_bound=1, flag_values=flags
+    )
     absl_flags.DEFINE_float(
         "minutes", None, "train for this long in all; the default suits the model", flag_values=flags
     )
-    absl_flags.DEFINE_integer("seed", 0, "of the weights, batches and noise", 0, _LARGEST_SEED, flag_values=flags)
+    absl_flags.DEFINE_integer(
+        "seed", 0, "of the weights, batches and noise", 0, _LARGEST_SEED, flag_values=flags
+    )
     data_flags.define(flags)
     setting_flags.define(flags, settings)
 
@@ -72,8 +78,8 @@ def _opened(command: str, flags: absl_flags.FlagValues, settings: type[Settings]
         with Run.resume(Path(flags.run_dir).expanduser(), writes=cluster.is_chief()) as run:
             _refuse_changes(run, command, flags, given)
             # The data may have moved. Training checks that it is still the same.
-            moved = {"data": run.config.data | data_flags.options(flags)} if flags["data"].present else {}
-            run.config = dataclasses.replace(run.config, **budget, **moved)
+            data = run.config.data | (data_flags.options(flags) if flags["data"].present else {})
+            run.config = dataclasses.replace(run.config, data=data, **budget)
             yield run
     else:
         name = given.get("arch", "chain") if command == "train" else command

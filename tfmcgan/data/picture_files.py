@@ -4,7 +4,7 @@ import math
 import os
 import statistics
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
@@ -76,7 +76,9 @@ def _thread_count(surveyed: list[Size]) -> int:
     return max(1, min(os.cpu_count() or 1, _PIXELS_IN_FLIGHT // max(pixels)))
 
 
-def _decoded(listing: Listing, indices: Sequence[int], size: Size, threads: int) -> Iterator[tuple]:
+def _decoded(
+    listing: Listing, indices: Sequence[int], size: Size, threads: int
+) -> Generator[tuple, None, None]:
     """Yield `decoding.decode` of each picture. Damaged ones are reported together, to be fixed in one go."""
     decode = partial(decoding.decode, size=size)
 

@@ -65,7 +65,8 @@ def _as_image(example: np.ndarray, name: str) -> np.ndarray:
 def _spool(dataset: tf.data.Dataset, path: Path, name: str, size: Size | None) -> tuple[Any, Any, int]:
     """Write the examples of `(x,)` or `(x, label)`. Return them, their labels and how many were resized."""
     spec = dataset.element_spec[0].shape
-    labels, resized = [], 0
+    labels: list[Any] = []
+    resized = 0
 
     def one_by_one() -> Iterator[tuple]:
         nonlocal resized

@@ -8,7 +8,7 @@ import keras
 from keras.layers import Activation, Add, Cropping2D, Dense, Flatten, ReLU, Reshape
 
 from tfmcgan.config import ChainConfig
-from tfmcgan.gan.layers import Builder, DenseOverMaps, Down, Leaky, Normalise, Up
+from tfmcgan.gan.layers import Affine, Builder, DenseOverMaps, Down, Leaky, Normalise, Up
 
 _SHORTCUT_MAPS = 2
 _SHORTCUT_LEVELS = 2
@@ -28,14 +28,15 @@ def _has_hidden_dense(config: ChainConfig) -> bool:
 def encoder(shape: Sequence[int], config: ChainConfig, add: Builder) -> keras.Model:
     """States to a code of unit variance, or to a list of it and its shortcuts, coarsest first."""
     x = states = keras.Input(tuple(shape))
-    maps, levels = _maps(shape, config), []
+    maps = _maps(shape, config)
+    levels: list[Any] = []
     if maps:
         x = add.padded(x, 2 ** len(maps))
     for count in maps:
         x = add(Leaky, add(Down, x, count))
         levels.insert(0, x)
     if _has_hidden_dense(config):
-        x = add(DenseOverMaps, x, config.hidden) if maps else add(Dense, add(Flatten, x), config.hidden)
+        x = add(DenseOverMaps, x, config.hidden) if maps else add(Affine, add(Flatten, x), config.hidden)
         x = add(Leaky, x)
     else:
         x = add(Flatten, x)
@@ -68,7 +69,7 @@ def decoder(shape: Sequence[int], code_shapes: Any, config: ChainConfig, add: Bu
         if x.shape[1:3] != tuple(shape[:2]):
             x = add(Cropping2D, x, [(0, x.shape[1 + axis] - shape[axis]) for axis in (0, 1)])
     else:
-        x = add(Reshape, add(Dense, x, math.prod(shape)), tuple(shape))
+        x = add(Reshape, add(Affine, x, math.prod(shape)), tuple(shape))
     if len(shape) == 3:
         x = Activation("sigmoid", dtype="float32")(x)
     return keras.Model(codes if len(codes) > 1 else codes[0], x, name="decoder")

@@ -52,7 +52,9 @@ class Critic(keras.Model):
     ) -> None:
         super().__init__(**{"name": "critic", "dtype": "float32", **options})
         config = config or ChainConfig.resolve(shape)
-        self.network = _network(shape, config, Builder(seed, config.precision)) if network is None else network
+        self.network = (
+            _network(shape, config, Builder(seed, config.precision)) if network is None else network
+        )
         scores = output_of(self.network, "critic", keras.Input(tuple(shape))).shape[1:]
         if scores not in ((), (1,)):
             raise UserError(f"the critic must give one score for each state, not {scores}")

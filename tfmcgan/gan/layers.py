@@ -43,24 +43,34 @@ class Normalise(keras.layers.Layer):
         def weight(name: str, initializer: str, **options: Any) -> Any:
             return self.add_weight(shape[-1:], initializer, name=name, autocast=False, **options)
 
-        self.mean = weight("mean", "zeros", trainable=False, aggregation="mean")
-        self.variance = weight("variance", "ones", trainable=False, aggregation="mean")
-        self.gain, self.bias = (weight("gain", "ones"), weight("bias", "zeros")) if self.learned else (1.0, 0.0)
+        self.scale = weight("scale", "ones", trainable=False, aggregation="mean")
+        self.shift = weight("shift", "zeros", trainable=False, aggregation="mean")
+        self.gain = weight("gain", "ones") if self.learned else 1.0
+        self.bias = weight("bias", "zeros") if self.learned else 0.0
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         x, measured = tf.cast(x, tf.float32), _measured.get()
         if measured is not None and self not in measured:
-            measured[self] = tf.nn.moments(tf.reshape(x, [-1, x.shape[-1]]), [0])
-        mean, variance = (self.mean, self.variance) if measured is None else measured[self]
-        scale = self.gain * tf.math.rsqrt(variance + 1e-4)
-        return tf.cast(x * scale + (self.bias - mean * scale), self.compute_dtype)
+            mean, variance = tf.nn.moments(tf.reshape(x, [-1, x.shape[-1]]), [0])
+            scale = self.gain * tf.math.rsqrt(variance + 1e-4)
+            measured[self] = scale, self.bias - mean * scale
+        scale, shift = (self.scale, self.shift) if measured is None else measured[self]
+        return tf.cast(x * scale + shift, self.compute_dtype)
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return shape
 
-    def store(self, mean: tf.Tensor, variance: tf.Tensor) -> None:
-        self.mean.assign(mean)
-        self.variance.assign(variance)
+    def store(self, scale: tf.Tensor, shift: tf.Tensor) -> None:
+        self.scale.assign(scale)
+        self.shift.assign(shift)
+
+
+class Affine(keras.layers.Dense):
+    """A dense layer that TensorFlow cannot fuse with its bias: the fused kernel is slow on a single chain."""
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        product = tf.matmul(x, self.kernel)
+        return tf.ensure_shape(product, product.shape) + self.bias
 
 
 class Leaky(keras.layers.Layer):
@@ -153,7 +163,7 @@ class Builder:
         self._seeds, self._precision = np.random.default_rng(seed % 2**64), precision
 
     def __call__(self, kind: type, x: Any, *arguments: Any, **options: Any) -> Any:
-        if kind in (keras.layers.Dense, Down, Up, DenseOverMaps):
+        if kind in (keras.layers.Dense, Affine, Down, Up, DenseOverMaps):
             options["kernel_initializer"] = keras.initializers.GlorotUniform(int(self._seeds.integers(2**31)))
         return kind(*arguments, dtype=self._precision, **options)(x)
 

@@ -9,15 +9,15 @@ import keras
 import tensorflow as tf
 
 from tfmcgan import noise
-from tfmcgan.chain import run_chain
+from tfmcgan.chain import Info, run_chain
 from tfmcgan.config import ChainConfig
 from tfmcgan.data import Data, load_data
 from tfmcgan.errors import UserError
 from tfmcgan.gan.augmentation import augment
 from tfmcgan.gan.critic import Critic
 from tfmcgan.gan.layers import batch_statistics
-from tfmcgan.gan.objective import Objective, objective, rollout, spread_steps, travel
-from tfmcgan.gan.operators import Operator
+from tfmcgan.gan.objective import Objective, code_error, damped, objective, rollout, spread_steps
+from tfmcgan.gan.operators import Operator, Step
 from tfmcgan.gan.shampoo import Shampoo
 from tfmcgan.gan.validation import FeatureDistance
 from tfmcgan.noise import Seed
@@ -62,14 +62,17 @@ class ChainGAN(keras.Model):
         super().__init__(**{"name": "chain_gan", "dtype": "float32", **options})
         self.shape, self.config, self.seed = tuple(shape), config, seed
         self._own = tuple(
-            name for name, part in zip(("encoder", "decoder", "critic"), (encoder, decoder, critic), strict=True)
+            name
+            for name, part in zip(("encoder", "decoder", "critic"), (encoder, decoder, critic), strict=True)
             if part is not None
         )
         self.learner = Operator(shape, config, encoder, decoder, seed, name="learner")
-        self.operator = Operator(shape, config.replace(precision="float32"), _copy(encoder), _copy(decoder), seed)
+        self.operator = Operator(
+            shape, config.replace(precision="float32"), _copy(encoder), _copy(decoder), seed
+        )
         self.operator.set_weights(self.learner.get_weights())
         self.operator.trainable = False
-        self.critic = Critic(shape, config, critic, seed + 1)
+        self.critic: Any = Critic(shape, config, critic, seed + 1)
         replicas = self.distribute_strategy.num_replicas_in_sync
         waiting = max(config.pool_size, config.pool_rows * replicas, 1)
         self.pool = self.add_weight((waiting, *shape), "zeros", trainable=False, name="pool")
@@ -80,7 +83,14 @@ class ChainGAN(keras.Model):
 
     @classmethod
     def for_data(
-        cls, data: Any, *, seed: int = 0, encoder: Any = None, decoder: Any = None, critic: Any = None, **settings: Any
+        cls,
+        data: Any,
+        *,
+        seed: int = 0,
+        encoder: Any = None,
+        decoder: Any = None,
+        critic: Any = None,
+        **settings: Any,
     ) -> Self:
         """A model sized and scaled for anything that `load_data` takes. `settings` are of `ChainConfig`."""
         data = data if isinstance(data, Data) else load_data(data)
@@ -147,10 +157,12 @@ class ChainGAN(keras.Model):
         return self.learner.standardise(tf.reshape(tf.cast(x, tf.float32) / unit, [-1, *self.shape]))
 
     def _fakes(self, real: tf.Tensor, seed: Seed) -> tuple[tf.Tensor, tf.Tensor]:
-        """The starts and ends of the two kinds of fake in Equation 3, and of chains from the pool."""
+        """The two kinds of fake in Equation 3, then chains from the pool. Also their `code_error`."""
         config = self.config
         start_seed, data_seed, step_seed = noise.split(seed, 3)
-        perturbation = config.data_noise_sd * noise.normal(noise.row_seeds(data_seed, config.data_rows), self.shape)
+        perturbation = config.data_noise_sd * noise.normal(
+            noise.row_seeds(data_seed, config.data_rows), self.shape
+        )
         replica = tf.distribute.get_replica_context().replica_id_in_sync_group
         starts = [
             self._from_noise(noise.row_seeds(start_seed, config.noise_rows)),
@@ -162,10 +174,16 @@ class ChainGAN(keras.Model):
             *spread_steps(config.data_rows, config.data_steps),
             *spread_steps(config.pool_rows, config.data_steps),
         ]
-        kernel = functools.partial(self.learner.move, training=True)
+        taken: list[Step] = []
+
+        def kernel(x: tf.Tensor, seed: Seed) -> tuple[tf.Tensor, Info]:
+            taken.append(self.learner.step(damped(x, config.feedback), seed, training=True))
+            return taken[-1].state, Info()
+
         steps = [1] * len(steps) if config.one_shot else steps
-        start = tf.concat(starts, 0)
-        return start, rollout(kernel, start, steps, noise.row_seeds(step_seed, len(steps)))
+        fake = rollout(kernel, tf.concat(starts, 0), steps, noise.row_seeds(step_seed, len(steps)))
+        _, codes, noisy_codes = zip(*taken, strict=True)
+        return fake, code_error(noisy_codes, codes, config.noise_sd)
 
     def _refill_pool(self, fake: tf.Tensor) -> None:
         """The chains that have just moved go to the back of the queue."""
@@ -202,17 +220,21 @@ class ChainGAN(keras.Model):
         unscale = 1 / (scale * self.distribute_strategy.num_replicas_in_sync)
         with tf.GradientTape() as tape:
             with batch_statistics() as measured:
-                start, fake = self._fakes(real, fake_seed)
+                fake, error = self._fakes(real, fake_seed)
             terms = self._objective(real, fake, objective_seed)
-            loss = terms.critic_loss
-            if config.resemblance and not config.one_shot:
-                loss -= config.resemblance * travel(start[config.noise_rows :], fake[config.noise_rows :])
-            loss *= scale
-        weights = [self.learner.trainable_variables if operator_too else [], self.critic.trainable_variables]
+            loss = scale * (terms.critic_loss - config.resemblance * error)
+        weights: list[Any] = [
+            self.learner.trainable_variables if operator_too else [],
+            self.critic.trainable_variables,
+        ]
         gradients = tape.gradient(loss, weights)
-        for optimizer, sign, moved, slopes in zip(self.optimizer.optimizers, (-1, 1), weights, gradients, strict=True):
+        for optimizer, sign, moved, slopes in zip(
+            self.optimizer.optimizers, (-1, 1), weights, gradients, strict=True
+        ):
             # An encoder that is ignored has no gradient.
-            if pairs := [(sign * unscale * g, w) for g, w in zip(slopes, moved, strict=True) if g is not None]:
+            if pairs := [
+                (sign * unscale * g, w) for g, w in zip(slopes, moved, strict=True) if g is not None
+            ]:
                 optimizer.apply_gradients(pairs)
         for layer, statistics in measured.items():
             layer.store(*statistics)
@@ -249,7 +271,9 @@ class ChainGAN(keras.Model):
             terms = self._update(share, seed, operator_too=index == updates - 1)
         self._average(iteration)
         self.optimizer.iterations.assign_add(1)
-        for mean, value in zip(self._means, (terms.critic_loss, terms.wasserstein, terms.penalty), strict=True):
+        for mean, value in zip(
+            self._means, (terms.critic_loss, terms.wasserstein, terms.penalty), strict=True
+        ):
             mean.update_state(value)
         return self._logs(self._means)
 
@@ -263,13 +287,25 @@ class ChainGAN(keras.Model):
         return self._logs([self._distance])
 
     def get_config(self) -> dict[str, Any]:
-        parts = {"encoder": self.learner.encoder, "decoder": self.learner.decoder, "critic": self.critic.network}
+        parts = {
+            "encoder": self.learner.encoder,
+            "decoder": self.learner.decoder,
+            "critic": self.critic.network,
+        }
         own = {name: keras.saving.serialize_keras_object(parts[name]) for name in self._own}
-        return {"shape": list(self.shape), "seed": self.seed, "config": dataclasses.asdict(self.config), **own}
+        return {
+            "shape": list(self.shape),
+            "seed": self.seed,
+            "config": dataclasses.asdict(self.config),
+            **own,
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        parts = [keras.saving.deserialize_keras_object(config.get(name)) for name in ("encoder", "decoder", "critic")]
+        parts = [
+            keras.saving.deserialize_keras_object(config.get(name))
+            for name in ("encoder", "decoder", "critic")
+        ]
         return cls(config["shape"], ChainConfig(**config["config"]), config["seed"], *parts)
 
     def get_compile_config(self) -> dict[str, Any]:
@@ -279,4 +315,6 @@ class ChainGAN(keras.Model):
         return {"optimizers": optimizers, "jit_compile": self.jit_compile}
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
-        self.compile(*map(keras.optimizers.deserialize, config["optimizers"]), jit_compile=config["jit_compile"])
+        self.compile(
+            *map(keras.optimizers.deserialize, config["optimizers"]), jit_compile=config["jit_compile"]
+        )

@@ -38,18 +38,27 @@ def rollout(kernel: Kernel, x: tf.Tensor, steps: Sequence[int], seed: Seed) -> t
     return tf.gather(tf.concat([x, *finished], 0), place)
 
 
+def damped(x: tf.Tensor, share: float) -> tf.Tensor:
+    """`x`, through which only a share of the gradient passes."""
+    held = tf.stop_gradient(x)
+    return held + share * (x - held)
+
+
 def _norms(x: tf.Tensor) -> tf.Tensor:
     # The square root has no gradient at zero.
     return tf.sqrt(tf.reduce_sum(x**2, list(range(1, len(x.shape)))) + 1e-12)
 
 
-def travel(start: tf.Tensor, end: tf.Tensor) -> tf.Tensor:
-    """The mean distance that chains have moved.
+def code_error(decoded: Sequence[tf.Tensor], encoded: Sequence[tf.Tensor], noise_sd: float) -> tf.Tensor:
+    """The squared error with which the encoder recovers the code that each state was decoded from.
 
-    Equation 3 is as content with a step that scrambles the data as with one that varies it. A small cost on
-    this distance chooses the second, which variations and inpainting need.
+    Equation 3 is as content with a step that scrambles the data as with one that varies it. This cost
+    chooses the second. Each list has an entry for each step, with rows as `rollout` passes them.
     """
-    return tf.math.divide_no_nan(tf.reduce_sum(_norms(end - start)), float(start.shape[0]))
+    scale = (1 + noise_sd**2) ** -0.5
+    pairs = zip(decoded, encoded[1:], strict=False)
+    errors = [after - scale * tf.stop_gradient(before[: after.shape[0]]) for before, after in pairs]
+    return tf.reduce_mean(_norms(tf.concat(errors, 0)) ** 2) if errors else tf.zeros(())
 
 
 def gradient_penalty(critic: Score, real: tf.Tensor, fake: tf.Tensor, seed: Seed, slope: float) -> tf.Tensor:

@@ -1,7 +1,7 @@
 """The transition operator T(x′ | x): encode, add noise to the code, decode."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -13,10 +13,18 @@ from tfmcgan.chain import Info
 from tfmcgan.config import ChainConfig
 from tfmcgan.errors import UserError, first_line
 from tfmcgan.gan import architectures
+from tfmcgan.gan.inpainting import inpainter
 from tfmcgan.gan.layers import Builder
 from tfmcgan.noise import Seed
 from tfmcgan.sampling import Chain
 from tfmcgan.signatures import chain_signatures
+
+
+class Step(NamedTuple):
+    state: tf.Tensor
+    code: tf.Tensor
+    """The encoder's first output."""
+    noisy_code: tf.Tensor
 
 
 def output_of(network: Any, name: str, inputs: Any) -> Any:
@@ -75,17 +83,23 @@ class Operator(keras.Model):
         """From the data's units to the networks'. A constant column becomes zero."""
         return x if self.is_image else tf.math.divide_no_nan(x - self.mean, self.sd)
 
-    def move(self, x: tf.Tensor, seed: Seed, training: bool = False) -> tuple[tf.Tensor, Info]:
-        """One step, in the networks' units."""
-        codes = self.encoder(x, training=training)
-        flat = keras.tree.flatten(codes)
+    def step(self, x: tf.Tensor, seed: Seed, training: bool = False) -> Step:
+        """One step in the networks' units, with the codes that it went through."""
+        structure = self.encoder(x, training=training)
+        codes = [tf.cast(code, tf.float32) for code in keras.tree.flatten(structure)]
         noisy = []
-        for code, code_seed in zip(flat, noise.split(seed, len(flat)) if flat[1:] else [seed], strict=True):
+        for code, code_seed in zip(
+            codes, noise.split(seed, len(codes)) if codes[1:] else [seed], strict=True
+        ):
             drawn = noise.draw(self.noise_distribution(code.shape[1:]), code_seed)
-            noisy.append(drawn if self.config.one_shot else tf.cast(code, tf.float32) + drawn)
-        moved = self.decoder(keras.tree.pack_sequence_as(codes, noisy), training=training)
+            noisy.append(drawn if self.config.one_shot else code + drawn)
+        moved = self.decoder(keras.tree.pack_sequence_as(structure, noisy), training=training)
         moved = tf.cast(moved, tf.float32)
-        return moved if self.is_image else tf.where(self.sd > 0, moved, 0.0), Info()
+        return Step(moved if self.is_image else tf.where(self.sd > 0, moved, 0.0), codes[0], noisy[0])
+
+    def move(self, x: tf.Tensor, seed: Seed) -> tuple[tf.Tensor, Info]:
+        """The kernel in the networks' units."""
+        return self.step(x, seed).state, Info()
 
     def call(self, x: tf.Tensor, seed: Seed) -> tf.Tensor:
         """One step, in the data's units, with one seed for each row."""
@@ -99,11 +113,11 @@ class Operator(keras.Model):
         return noise.draw(self.start_distribution, seed)
 
     def serving_signatures(self) -> dict[str, Any]:
-        return chain_signatures(self.kernel, self.start, self.shape, inpaints=True)
+        return chain_signatures(self.kernel, self.start, self.shape, inpainter=inpainter(self))
 
     def sample(self, n: int, steps: int = 50, seed: int = 0) -> np.ndarray:
         """The states of `n` independent chains, `steps` steps after a draw from π⁰."""
         if "_chain" not in vars(self):
             # Kept so that it is traced once, and out of Keras's sight so that it is not saved.
-            vars(self)["_chain"] = Chain(self.kernel, self.start, self.shape)
+            object.__setattr__(self, "_chain", Chain(self.kernel, self.start, self.shape))
         return self._chain.sample(n, steps, seed)

@@ -10,8 +10,7 @@ import tensorflow as tf
 _STATISTICS_EVERY = 10
 _STATISTICS_DECAY = 0.9
 _DAMPING = 0.03
-_SINGLE = 0.5
-_ELEMENTWISE = False
+_CENTRING = 0.95
 
 
 def _square_roots(matrix: tf.Tensor, iterations: int) -> tuple[tf.Tensor, tf.Tensor]:
@@ -25,14 +24,15 @@ def _square_roots(matrix: tf.Tensor, iterations: int) -> tuple[tf.Tensor, tf.Ten
     return tf.while_loop(lambda *_: True, refine, (matrix, identity), maximum_iterations=iterations)
 
 
-def inverse_fourth_root(statistics: tf.Tensor, power=0.25) -> tf.Tensor:
-    """(S + damping)^−¼ up to a factor, where the damping is a share of S's mean eigenvalue."""
+@tf.function(autograph=False)
+def inverse_root(statistics: tf.Tensor, fourth: bool) -> tf.Tensor:
+    """(S + damping)^−½ or ^−¼, up to a factor. The damping is a share of S's mean eigenvalue."""
     size = statistics.shape[0]
     damped = statistics / (tf.linalg.trace(statistics) / size + 1e-30) + _DAMPING * tf.eye(size)
     # Each iteration lifts the smallest eigenvalue, which is at least damping / size, by 2.25.
     iterations = math.ceil(math.log(size / _DAMPING, 2.25))
     root, inverse = _square_roots(damped / tf.norm(damped), iterations + 1)
-    if power == 0.25:
+    if fourth:
         _, inverse = _square_roots(root, iterations // 2 + 2)
     return inverse / (tf.linalg.trace(inverse) / size)
 
@@ -52,10 +52,13 @@ def _along(axis: int, matrix: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
 
 @keras.saving.register_keras_serializable("tfmcgan")
 class Shampoo(keras.optimizers.Optimizer):
-    """Decorrelates each gradient along its axes of at most `longest_axis`, then scales it as RMSprop does."""
+    """Decorrelates each gradient along its axes of at most `longest_axis`, and gives it a steady size.
+
+    A matrix is scaled as a whole, which keeps its direction. A vector is scaled as RMSprop does.
+    """
 
     def __init__(
-        self, learning_rate: Any = 1e-3, beta_2: float = 0.99, longest_axis: int = 640, **options: Any
+        self, learning_rate: Any = 1e-3, beta_2: float = 0.99, longest_axis: int = 128, **options: Any
     ) -> None:
         super().__init__(learning_rate=learning_rate, **options)
         self.beta_2, self.longest_axis = beta_2, longest_axis
@@ -64,17 +67,24 @@ class Shampoo(keras.optimizers.Optimizer):
         if self.built:
             return
         super().build(variables)
-        self._squares = [self.add_variable_from_reference(variable, "squares") if _ELEMENTWISE or len(variable.shape) < 2 else self.add_variable((), name="squares") for variable in variables]
+        self._squares = [
+            self.add_variable(variable.shape if len(variable.shape) < 2 else (), name="squares")
+            for variable in variables
+        ]
         self._factors = [
             [
-                (axis, self.add_variable((size, size), name="statistics"), self.add_variable((size, size), name="root"))
+                (
+                    axis,
+                    self.add_variable((size, size), name="statistics"),
+                    self.add_variable((size, size), name="root"),
+                )
                 for axis, size in enumerate(_axes(variable.shape))
                 if len(variable.shape) > 1 and 1 < size <= self.longest_axis and variable.shape[-1] > 1
             ]
             for variable in variables
         ]
 
-    def _root(self, gradient: tf.Tensor, axis: int, statistics: Any, root: Any, power) -> tf.Tensor:
+    def _root(self, gradient: tf.Tensor, axis: int, statistics: Any, root: Any, fourth: bool) -> tf.Tensor:
         """One axis's preconditioner. It changes slowly, and a larger one is refreshed less often."""
         step, size = tf.convert_to_tensor(self.iterations), gradient.shape[axis]
         root_every = _STATISTICS_EVERY * max(2, size // 50)
@@ -83,7 +93,7 @@ class Shampoo(keras.optimizers.Optimizer):
             others = [other for other in range(len(gradient.shape)) if other != axis]
             gathered = _STATISTICS_DECAY * statistics + tf.tensordot(gradient, gradient, [others, others])
             due = step % root_every == 0
-            return gathered, tf.cond(due, lambda: inverse_fourth_root(gathered, power), lambda: tf.identity(root))
+            return gathered, tf.cond(due, lambda: inverse_root(gathered, fourth), lambda: tf.identity(root))
 
         gathered, current = tf.cond(
             step % _STATISTICS_EVERY == 0, gather, lambda: (tf.identity(statistics), tf.identity(root))
@@ -95,13 +105,21 @@ class Shampoo(keras.optimizers.Optimizer):
     def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: Any) -> None:
         index = self._get_variable_index(variable)
         direction = gradient = tf.reshape(gradient, _axes(variable.shape))
-        for axis, statistics, root in self._factors[index]:
-            direction = _along(axis, self._root(gradient, axis, statistics, root, _SINGLE if len(self._factors[index]) == 1 else 0.25), direction)
+        factors = self._factors[index]
+        if len(gradient.shape) == 2 and gradient.shape[0] > self.longest_axis:
+            # Positive inputs correlate mostly through their mean, which is cheap to take out.
+            direction -= _CENTRING * tf.reduce_mean(gradient, 0)
+        for axis, statistics, root in factors:
+            # Several axes share the work of whitening that a lone one does alone.
+            direction = _along(
+                axis, self._root(gradient, axis, statistics, root, len(factors) > 1), direction
+            )
         direction = tf.reshape(direction, variable.shape)
         # Equal weights until there are enough steps for the decay, in place of Adam's bias correction.
         weight = tf.maximum(1 - self.beta_2, 1 / tf.cast(self.iterations + 1, tf.float32))
         squares = self._squares[index]
-        updated = squares + weight * ((direction**2 if len(squares.shape) else tf.reduce_mean(direction**2)) - squares)
+        latest = direction**2 if len(squares.shape) else tf.reduce_mean(direction**2)
+        updated = squares + weight * (latest - squares)
         self.assign(squares, updated)
         self.assign_sub(variable, learning_rate * direction * tf.math.rsqrt(updated + 1e-16))
 
