@@ -24,7 +24,7 @@ _LONGEST_WAIT = 32
 """A chain that rejects this many learned moves in a row has found a place that the proposal misses."""
 _GOOD_ACCEPTANCE = 0.7
 """From here up, a network costs more time for each draw than it can save."""
-_NEARLY_GAUSSIAN = 1.5
+_NEARLY_GAUSSIAN = 2.0
 """The most variance in any direction, after whitening by gradients. Only a Gaussian has 1 (Cramér–Rao)."""
 
 _GAUSSIAN_ONLY = Moves(couplings=False, hamiltonian=False)
