@@ -99,7 +99,7 @@ def _in_jax(case: Case) -> Callable[[Any], Any]:
     if case.name == "ring5":
         return lambda x: -jnp.min((jnp.linalg.norm(x) - np.arange(1, 6)) ** 2) / 0.04
     if isinstance(case.log_prob, Mixture):
-        weights, means, sds = case.log_prob
+        weights, means, sds = case.log_prob.weights, case.log_prob.means, case.log_prob.sds
         return lambda x: jax.nn.logsumexp(np.log(weights / sds**2) - ((x - means) ** 2).sum(1) / (2 * sds**2))
     return lambda x: case.log_prob(x[None])[0]
 

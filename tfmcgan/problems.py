@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -26,7 +27,8 @@ class Problem(NamedTuple):
         return len(self.start)
 
 
-class Mixture(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Mixture:
     """A normalised mixture of round Gaussians in the plane. Calling it gives the log density."""
 
     weights: np.ndarray
