@@ -21,7 +21,7 @@ PATTERNS = np.array([np.arange(16) < 8, np.arange(16) >= 8], np.uint8).reshape(2
 @pytest.mark.parametrize("inference_network", [True, False])
 def test_the_likelihood_matches_quadrature_over_the_code(inference_network):
     model = HamiltonianVAE.for_data(
-        tfmcgan.load_data(PATTERNS), latent=1, hidden=8, leapfrog_steps=2, inference_network=inference_network
+        tfmcgan.load_data(PATTERNS), latent=1, hidden=8, leapfrog_steps=6, inference_network=inference_network
     )
     random = np.random.default_rng(0)
     for weight in model.decoder.weights:

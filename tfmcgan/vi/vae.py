@@ -24,6 +24,8 @@ from tfmcgan.vi.training import BoundModel
 from tfmcgan.vi.transitions import HamiltonianTransition
 
 _PIXELS_AT_ONCE = 200_000
+_LONGEST_MOVE = 4
+"""Leapfrog steps. Further ones gain more as a new move, with its own momentum and reverse models."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,8 +68,10 @@ class HamiltonianVAE(BoundModel):
             units = min(config.hidden, 128)
             features = config.hidden if config.inference_network else pixels
             self.to_context = self.add_weight((features, units), *next(seeded).values())
+            length = max(n for n in range(1, _LONGEST_MOVE + 1) if config.leapfrog_steps % n == 0)
+            moves = config.leapfrog_steps // length
             transition = HamiltonianTransition(
-                leapfrog_steps=config.leapfrog_steps, hidden=units, step_size=0.1, dtype="float32"
+                moves, length, units, partial_refresh=moves > 1, step_size=0.1, dtype="float32"
             )
             transition.build((None, config.latent))
             self.transitions.append(transition)
