@@ -14,6 +14,7 @@ from tfmcgan.locations import SHIPPED
 
 DIGITS = 1000
 KNOWN_ROWS = 14
+CLAMPED_STEPS = 50
 SHOWN = 24
 
 
@@ -30,7 +31,7 @@ def baselines(data: Data, digits: np.ndarray, known: np.ndarray) -> Iterator[tup
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=SHIPPED)
-    parser.add_argument("--steps", type=int, nargs="+", default=[5, 50])
+    parser.add_argument("--steps", type=int, nargs="+", default=[50, 200])
     parser.add_argument("--picture", type=Path, help="a PNG to write, with one line of digits for each row")
     options = parser.parse_args()
     start_tensorflow()
@@ -44,9 +45,13 @@ def main() -> None:
 
     fillings = dict(baselines(data, digits, known))
     for model in options.models:
-        # The chain is never shown the hidden half.
-        states = tfmcgan.load(model).trace(DIGITS, sorted(options.steps), start=digits * known, mask=known)
-        fillings |= {f"`{model}`, {steps} steps": x for steps, x in states.items()}
+        # The model is never shown the hidden half.
+        chain, shown = tfmcgan.load(model), digits * known
+        start = np.where(known, shown, chain.sample(DIGITS, steps=0))
+        clamped = tfmcgan.run_chain(tfmcgan.clamp(chain.kernel, shown, known), start, CLAMPED_STEPS, seed=0)
+        fillings[f"`{model}`, `clamp`, {CLAMPED_STEPS} steps"] = clamped.numpy()
+        states = chain.trace(DIGITS, sorted(options.steps), start=shown, mask=known)
+        fillings |= {f"`{model}`, `inpaint`, {steps} steps": x for steps, x in states.items()}
     filled = {name: np.where(known, digits, filling) for name, filling in fillings.items()}
 
     print("| lower half | true label read, ± standard error | root mean square error of hidden pixels |")

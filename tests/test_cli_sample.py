@@ -26,6 +26,7 @@ def models(tmp_path_factory):
     chains = {"mlp": toy_kernels.network(), "counter": counter, "explodes": explodes}
     for name, chain in (chains | {"one_shot": toy_kernels.OneShot()}).items():
         tfmcgan.export(chain, folder / name)
+    (folder / "dcgan").symlink_to("mlp")
     return folder
 
 
@@ -84,6 +85,17 @@ def test_a_mask_keeps_the_known_pixels(sample, mask):
     x = sample(f"--model mlp --start my_digits --n 6 --mask {mask if '.' in mask else 'mask.npy'}")[..., 0]
     np.testing.assert_allclose(x[:, :14], np.tile(PICTURES, (2, 1, 1))[:, :14] / 255, atol=1e-6)
     assert (x[:3, 14:] != x[3:, 14:]).mean() > 0.99
+
+
+def test_filling_in_gives_what_python_gives_when_thinned_or_animated_too(sample):
+    flags, chain = "--model mlp --start my_digits --mask top.png", tfmcgan.load("mlp")
+    np.testing.assert_allclose(sample(f"{flags} --n 3"), chain.inpaint(PICTURES, TOP), atol=1e-6)
+    expected = [chain.inpaint(PICTURES, TOP, steps) for steps in (2, 5)]
+    thinned = sample(f"{flags} --n 6 --steps 2 --thin 3")
+    np.testing.assert_allclose(thinned, np.concatenate(expected), atol=1e-6)
+    gif = sample(f"{flags} --n 1 --steps 5 --thin 3", "x.gif")
+    shown = [np.asarray(frame.convert("L"))[24:, :28] for frame in ImageSequence.Iterator(gif)]
+    np.testing.assert_allclose(shown, 255 * np.array(expected)[:, 0, ..., 0], atol=0.51)
 
 
 def test_an_animation_shows_the_chains_at_each_step(sample):

@@ -43,6 +43,9 @@ def test_an_export_and_its_own_export_give_the_same_samples(chain, version, comm
     assert command("export", "--model", "net", "--out", "deep/copy").stdout == "wrote deep/copy/1\n"
     for model in (version, "deep/copy"):
         np.testing.assert_allclose(tfmcgan.load(model).sample(5, 3), chain.sample(5, 3), atol=1e-6)
+    x, known = chain.sample(5, 3), np.eye(6, 8)
+    filled = tfmcgan.load("deep/copy").inpaint(x, known, 3)
+    np.testing.assert_allclose(filled, chain.inpaint(x, known, 3), atol=1e-5)
 
 
 def test_a_kernel_outlives_the_chain_that_it_came_from(chain, version):

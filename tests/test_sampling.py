@@ -60,6 +60,11 @@ def test_one_mask_may_serve_all_rows_and_channels(colour, shape):
     assert ((filled >= 0) & (filled <= 1)).all()
 
 
+def test_a_chain_with_no_decoder_takes_no_mask(vectors):
+    with pytest.raises(UserError, match="takes no mask"):
+        vectors.inpaint(np.zeros((2, 3)), [1, 0, 0])
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -84,6 +89,7 @@ def test_bad_input_is_refused(colour, call, message):
 def test_the_page_s_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     tfmcgan.export(toy_kernels.network(), "mlp")
+    (tmp_path / "dcgan").symlink_to("mlp")
     names = {}
     for block in toy_kernels.code_blocks("sampling.md", "python"):
         exec(block, names)

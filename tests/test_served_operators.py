@@ -42,17 +42,27 @@ def test_every_way_to_load_gives_the_operator_s_samples(saved):
 def test_the_export_holds_the_operator_s_weights_and_no_others(saved):
     operator, *_, version = saved
     stored = tf.train.list_variables(str(version / "variables" / "variables"))
-    assert sum(np.prod(shape) for _, shape in stored if shape) == operator.count_params()
+    # Training folds these into each normalisation's scale and shift.
+    unread = [weight for weight in operator.trainable_weights if "normalise" in weight.path]
+    expected = operator.count_params() - sum(np.prod(weight.shape) for weight in unread)
+    assert sum(np.prod(shape) for _, shape in stored if shape) == expected
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="loads the Linux wheel's C library")
-def test_the_server_takes_the_operator_s_step_whatever_else_is_in_the_batch(saved):
+def test_the_server_does_what_the_operator_does_whatever_else_is_in_the_batch(saved):
     operator, x, _, version = saved
     expected = operator(x[:2], noise.fold([4, 5], 0))
+    # The seeds that Python gives its rows.
+    seeds, known = (
+        tf.cast(noise.row_seeds(0, 3), tf.int64),
+        np.random.default_rng(0).random(x[:3].shape) < 0.5,
+    )
     with serve(version) as server:
+        filled = server("inpaint", x=x[:3], mask=known, seed=seeds.numpy(), steps=[3, 3, 5])
         moved = server(x=[*x[:3], x[3] * np.nan], seed=[4, 5, 6, 7], steps=[1, 1, 3, 1])
     np.testing.assert_allclose(moved[:2], expected, rtol=1e-4)
     assert np.isfinite(moved[2]).all()
+    np.testing.assert_allclose(filled[:2], tfmcgan.load(version).inpaint(x[:2], known[:2], 3), rtol=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore:supplied `TransitionKernel` is not calibrated")

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmcgan import noise
+from tfmcgan import Operator, load, noise
 from tfmcgan.chain import Info
 from tfmcgan.sampling import Chain
 
@@ -37,16 +37,19 @@ def counter():
 def network(shape=(28, 28, 1)):
     """An untrained encoder and decoder of images. It contracts, so rounding errors do not grow."""
     size = int(np.prod(shape))
-    encode = keras.layers.Dense(4, "tanh", kernel_initializer=keras.initializers.GlorotUniform(1))
+    encoder = keras.Sequential(
+        [
+            keras.layers.Flatten(),
+            keras.layers.Dense(4, "tanh", kernel_initializer=keras.initializers.GlorotUniform(1)),
+            keras.layers.Rescaling(0.2),
+        ]
+    )
     decode = keras.layers.Dense(size, "sigmoid", kernel_initializer=keras.initializers.RandomNormal(0, 1, 2))
-    encode.build((None, size))
-    decode.build((None, 4))
-
-    def kernel(x, seed):
-        code = 0.2 * encode(tf.reshape(x, [-1, size])) + noise.normal(seed, [4])
-        return tf.reshape(decode(code), [-1, *shape]), Info()
-
-    return Chain(kernel, lambda seed: 0.5 + 0.3 * noise.normal(seed, shape), shape)
+    decoder = keras.Sequential([decode, keras.layers.Reshape(shape)])
+    operator = Operator(shape, encoder=encoder, decoder=decoder)
+    operator.mean.assign(np.full(shape, 0.5))
+    operator.sd.assign(np.full(shape, 0.3))
+    return load(operator)
 
 
 class OneShot:

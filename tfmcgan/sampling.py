@@ -10,10 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfmcgan import noise
-from tfmcgan.chain import Kernel, run_chain
+from tfmcgan.chain import Kernel, State, run_chain
 from tfmcgan.errors import UserError
-from tfmcgan.kernels import clamp
-from tfmcgan.signatures import Start, chain_signatures, first_state
+from tfmcgan.signatures import Start, as_kernel, chain_signatures, first_state
 
 Blocks: TypeAlias = Iterator[tuple[int, int, np.ndarray]]
 """(first row, index of the time, states) for each block of rows at each time."""
@@ -52,7 +51,7 @@ class Chain:
         self.name = name
         self.data_options = data_options
         """Keyword arguments with which `load_data` gives the training data, when they are known."""
-        self._functions = functions or chain_signatures(kernel, start, shape, dtype, inpaints=True)
+        self._functions = functions or chain_signatures(kernel, start, shape, dtype)
         self._block_rows = max(1, min(_BLOCK_ROWS, _BLOCK_VALUES // math.prod(self.shape)))
         states, number = tf.TensorSpec([None, *shape], dtype), tf.TensorSpec([], tf.int32)
         rows = [tf.TensorSpec([], tf.int64), tf.TensorSpec([None], tf.int64)]
@@ -60,14 +59,19 @@ class Chain:
         def draw(seed: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
             return first_state(start, noise.fold(seed, rows))
 
-        def move(seed: Any, rows: Any, steps: Any, first_step: Any, x: Any, *known: Any) -> tf.Tensor:
-            chosen = clamp(kernel, *known) if known else kernel
-            return run_chain(chosen, x, steps, noise.fold(seed, rows), first_step=first_step)
+        def move(kernel: Kernel, seed: Any, rows: Any, steps: Any, first_step: Any, state: State) -> State:
+            return run_chain(kernel, state, steps, noise.fold(seed, rows), first_step=first_step)
+
+        def mover(kernel: Kernel, state: Any) -> Any:
+            return tf.function(
+                functools.partial(move, kernel), [*rows, number, number, state], autograph=False
+            )
 
         # Plain graphs with free sizes: no batch size or step count is ever compiled again.
         self._draw = tf.function(draw, rows, autograph=False)
-        self._move = tf.function(move, [*rows, number, number, states], autograph=False)
-        self._move_clamped = tf.function(move, [*rows, number, number, *[states] * 3], autograph=False)
+        self._move = mover(kernel, states)
+        if fill := self._functions.get("_inpaint_step"):
+            self._fill = mover(as_kernel(fill), fill.input_signature[0])
 
     def serving_signatures(self) -> dict[str, Any]:
         return dict(self._functions)
@@ -80,7 +84,7 @@ class Chain:
         """Move each row of `x`. To continue a chain, keep the seed and pass the steps taken so far."""
         return self.trace(len(x), [steps], seed, start=x, first_step=first_step)[steps]
 
-    def inpaint(self, x: Any, mask: Any, steps: int = 50, seed: int = 0) -> np.ndarray:
+    def inpaint(self, x: Any, mask: Any, steps: int = 200, seed: int = 0) -> np.ndarray:
         """Keep `x` where `mask` is 1, and fill in the rest. One mask may serve all rows."""
         return self.trace(len(x), [steps], seed, start=x, mask=mask)[steps]
 
@@ -135,30 +139,31 @@ class Chain:
         def blocks() -> Blocks:
             for first in range(0, n, self._block_rows):
                 rows = np.arange(first, min(first + self._block_rows, n))
-                x, known = self._origin(seed, rows, start, mask)
-                move, done = self._move_clamped if known else self._move, 0
+                state = self._origin(seed, rows, start, mask)
+                move, done = self._move if mask is None else self._fill, 0
                 for index, time in enumerate(times):
                     if time < done:
                         raise UserError(f"the times must rise, but {time} follows {done}")
                     while done < time:
                         leg = min(time - done, _LEG_STEPS)
-                        x = move(seed, rows, leg, first_step + done, x, *known)
+                        state = move(seed, rows, leg, first_step + done, state)
                         done += leg
                         progress(leg * len(rows))
+                    x = state if mask is None else self._functions["_inpaint_read"](state)
                     # A view, since copying the block costs a tenth of a small model's step.
                     yield first, index, np.asarray(memoryview(x).toreadonly())
 
         return blocks()
 
-    def _origin(self, seed: int, rows: np.ndarray, start: Any, mask: Any) -> tuple[Any, tuple[Any, ...]]:
-        """The first states of `rows`, and the values and mask to clamp them to, if any."""
+    def _origin(self, seed: int, rows: np.ndarray, start: Any, mask: Any) -> State:
+        """The first states of `rows`: with a mask, those of the model's `Inpainter`."""
         if start is None:
-            return self._draw(seed, rows), ()
+            return self._draw(seed, rows)
         chosen = slice(rows[0], rows[-1] + 1) if rows[-1] < len(start) else rows % len(start)
         if mask is None:
-            return start[chosen], ()
-        values, known = tf.constant(start[chosen]), tf.constant(mask[chosen], self.dtype)
-        return tf.where(mask[chosen], values, self._draw(seed, rows)), (values, known)
+            return start[chosen]
+        begin = functools.partial(self._functions["_inpaint_begin"], start[chosen], mask[chosen])
+        return first_state(begin, noise.fold(seed, rows))
 
     def _checked(self, x: Any, mask: Any) -> tuple[np.ndarray, np.ndarray | None]:
         x, is_image = np.asarray(x), len(self.shape) == 3
@@ -179,8 +184,10 @@ class Chain:
         return x, known
 
     def _checked_mask(self, mask: np.ndarray, rows: int) -> np.ndarray:
-        if "inpaint" not in self._functions:
-            raise UserError(f"{self.name} takes no mask: holding values fixed would make it inexact")
+        if "_inpaint_step" not in self._functions:
+            raise UserError(
+                f"{self.name} takes no mask: only a chain from `tfmcgan train` can fill in values"
+            )
         if not np.isfinite(mask).all():
             raise UserError("the mask holds NaN or infinity")
         # A mask of an image may serve all its channels.

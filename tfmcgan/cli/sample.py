@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _SAMPLES = 100
 _STEPS = 50
+_FILLING_STEPS = 200
 _MOST = 10**9
 
 
@@ -28,7 +29,8 @@ def define(flags: absl_flags.FlagValues) -> None:
 
     model_flags.define(flags, out="FILE.npy, FILE.png, or FILE.gif for the chains as they move")
     count("n", f"how many samples; by default {_SAMPLES}, rounded up to as many for each --start")
-    count("steps", f"steps before a chain's first sample; by default {_STEPS}, or 1 for variations", 0)
+    usual_steps = f"{_STEPS}, 1 for variations, or {_FILLING_STEPS} with --mask"
+    count("steps", f"steps before a chain's first sample; by default {usual_steps}", 0)
     absl_flags.DEFINE_integer("seed", 0, "seed of the chains' noise", 0, 2**63 - 1, flag_values=flags)
     for name, text in [
         ("start", "begin at these states: a picture, a folder or zip of pictures, or a .npy or .npz"),
@@ -80,7 +82,7 @@ def _plan(flags: absl_flags.FlagValues, starts: int, animated: bool) -> tuple[in
     steps = flags.steps
     if steps is None:
         # A chain soon forgets its start, so only the first step is a variation on it.
-        steps = 1 if starts and not flags.mask and not animated else _STEPS
+        steps = _STEPS if animated or not starts else _FILLING_STEPS if flags.mask else 1
     if animated:
         thin = flags.thin or 1
         return n, n, range(steps % thin, steps + 1, thin)
