@@ -57,7 +57,7 @@ def warm_start(start: GaussianStart, target: Target, seed: int) -> None:
         start.place(Gaussian(target.start, np.full(target.dim, log_scale)))
         return evaluate(here)[0]
 
-    loss = loss_at_scale(min(np.arange(0.0, -20, -2), key=loss_at_scale))
+    loss = loss_at_scale(min(map(float, range(0, -20, -2)), key=loss_at_scale))
     if not np.isfinite(loss):
         raise UserError(f"{target.name} is not finite on every side of the start: move it, or use a bijector")
     for _ in range(_ROUNDS):
