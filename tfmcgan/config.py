@@ -21,7 +21,7 @@ class ChainConfig(Settings):
     code_size: int = setting(32, "width of the code between encoder and decoder", 1, 4096)
     hidden: int = setting(600, "units in the operator's hidden dense layers", 1, 16_384)
     maps: int = setting(16, "feature maps in the operator's outermost convolutions", 1, 512)
-    noise_sd: float = setting(1.0, "noise added to the code, which has unit variance", 0, 100)
+    noise_sd: float = setting(1.2, "noise added to the code, which has unit variance", 0, 100)
     shortcuts: bool = setting(False, "join the encoder to the decoder at 4×4 and 8×8 (deep only)")
     one_shot: bool = setting(False, "ignore the state, which makes an ordinary WGAN to compare with")
 
@@ -124,5 +124,5 @@ _PAPER = {
     "anneal": False,
     "average_decay": 0.0,
 }
-_MINUTES = {"mlp": 5.0, "conv": 10.0, "dcgan": 15.0, "deep": 100.0}
+_MINUTES = {"mlp": 5.0, "conv": 10.0, "dcgan": 18.0, "deep": 100.0}
 _VECTOR_MINUTES = 1.0

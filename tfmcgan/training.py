@@ -1,4 +1,4 @@
-"""Training in a run folder: `fit` with a budget, checkpoints, logs, and a picture and an export at the end."""
+"""Training in a run folder: `fit` with a budget, checkpoints and logs, then a picture and an export."""
 
 import csv
 import math
