@@ -43,7 +43,7 @@ def test_the_export_holds_the_operator_s_weights_and_no_others(saved):
     operator, *_, version = saved
     stored = tf.train.list_variables(str(version / "variables" / "variables"))
     # Training folds these into each normalisation's scale and shift.
-    unread = [weight for weight in operator.trainable_weights if "normalise" in weight.path]
+    unread = [w for w in operator.weights if "normalise" in w.path and w.name in ("gain", "bias")]
     expected = operator.count_params() - sum(np.prod(weight.shape) for weight in unread)
     assert sum(np.prod(shape) for _, shape in stored if shape) == expected
 

@@ -73,7 +73,7 @@ def inpainter(operator: "Operator") -> Inpainter:
         x, known, code, log_prob, gradient, momentum, step_size, age = state
 
         def propose(old: State, _: Seed) -> tuple[State, Info]:
-            point, moved = leapfrog(posterior(x, known), *old, step_size[:, None])
+            point, moved = leapfrog(posterior(x, known), old[0], old[1], step_size[:, None])
             return (point, -moved), Info(log_hastings=(_squared_norm(old[1]) - _squared_norm(moved)) / 2)
 
         move_seed, momentum_seed = noise.split(seed)
