@@ -86,9 +86,9 @@ class ChainConfig(Settings):
 
 def _for_vectors(width: int) -> dict[str, Any]:
     rows = {"batch_size": 256, "noise_rows": 64, "data_rows": 64, "pool_rows": 128, "penalty_rows": 64}
-    hidden = min(600, max(128, 4 * width))
+    hidden = min(600, max(64, 4 * width))
     sizes = {"code_size": min(32, 2 * width + 4), "hidden": hidden, "critic_hidden": min(256, hidden)}
-    return {"noise_sd": 1.5, "penalty_weight": 0.3, "learning_rate": 1e-3, **rows, **sizes}
+    return {"noise_sd": 1.5, "penalty_weight": 1.0, "learning_rate": 2e-3, **rows, **sizes}
 
 
 # A strong decoder can afford steps that resemble their start. A weak one needs its encoder for quality.

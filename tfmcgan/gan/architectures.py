@@ -12,6 +12,8 @@ from tfmcgan.gan.layers import Affine, Builder, DenseOverMaps, Down, Leaky, Norm
 
 _SHORTCUT_MAPS = 2
 _SHORTCUT_LEVELS = 2
+_VECTOR_LAYERS = 3
+"""One hidden layer cannot turn sharply, and leaves samples in the gaps between clusters."""
 
 
 def _maps(shape: Sequence[int], config: ChainConfig) -> list[int]:
@@ -57,7 +59,7 @@ def decoder(shape: Sequence[int], code_shapes: Any, config: ChainConfig, add: Bu
     def activate(x: Any) -> Any:
         return add(ReLU, add(Normalise, x))
 
-    if _has_hidden_dense(config):
+    for _ in range(_VECTOR_LAYERS if len(shape) == 1 else _has_hidden_dense(config)):
         x = activate(add(Dense, x, config.hidden, use_bias=False))
     if maps:
         coarse = (*(math.ceil(side / 2 ** len(maps)) for side in shape[:2]), maps[-1])
