@@ -34,6 +34,11 @@ STUDIES = {
         ("`mlp` chain", {}, 3),
         ("`mlp` one-shot", {"one_shot": True}, 1),
         ("`dcgan` chain", {"arch": "dcgan"}, 3),
+        (
+            "`dcgan` chain, as free as `mlp`",
+            {"arch": "dcgan", "resemblance": 0.0, "noise_sd": USUAL.noise_sd},
+            1,
+        ),
         ("`dcgan` one-shot", {"arch": "dcgan", "one_shot": True}, 3),
     ],
     "fakes": [
@@ -47,7 +52,7 @@ STUDIES = {
     ],
     "settings": [
         (f"noise sd {USUAL.noise_sd:g}, t̄ = {USUAL.noise_steps}, t̂ = {USUAL.data_steps}", {}, 3),
-        *((f"noise sd {sd:g}", {"noise_sd": sd}, 1) for sd in (0.25, 2.0)),
+        *((f"noise sd {sd:g}", {"noise_sd": sd}, 1) for sd in (0.3, 3.0)),
         *((f"t̄ = {steps}", {"noise_steps": steps}, 1) for steps in (1, 8)),
         *((f"t̂ = {steps}", {"data_steps": steps}, 1) for steps in (1, 4)),
     ],

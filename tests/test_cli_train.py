@@ -91,12 +91,12 @@ def test_a_killed_and_interrupted_run_ends_bit_for_bit(flags, unbroken, refused,
     assert not list(folder.rglob(".partial*"))
 
 
-def test_a_finished_run_is_left_alone_or_extended(finished, command):
+def test_a_finished_run_is_left_alone_or_extended(finished, command, refused):
     before = contents(finished)
     assert command("train", "--run_dir", finished, "--resume").returncode == 0
     assert contents(finished) == before
-    done = command("train", "--run_dir", finished, "--resume", "--minutes", 1e-9)
-    assert f"{ITERATIONS} iterations" in done.stdout
+    assert "are totals" in refused("train", "--run_dir", finished, "--resume", "--iterations", 20)
+    assert contents(finished) == before
     done = command("train", "--run_dir", finished, "--resume", "--iterations", ITERATIONS + 20)
     assert f"{ITERATIONS + 20} iterations" in done.stdout
     assert (
@@ -141,6 +141,13 @@ def test_a_truncated_file_is_named(finished, refused, name, share):
     assert name in refused("train", "--run_dir", finished, "--resume")
 
 
+@pytest.mark.parametrize("damage", [{"data": None}, {"command": []}, {"model": "x"}, {"minutes": "5"}])
+def test_a_config_of_the_wrong_types_is_named(finished, refused, damage):
+    path = finished / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | damage))
+    assert "config.json is damaged" in refused("train", "--run_dir", finished, "--resume")
+
+
 def test_bad_data_leaves_nothing_that_blocks_the_corrected_command(refused):
     np.save("bad.npy", np.full((20, 3), np.nan))
     assert "NaN" in refused("train", "--data", "bad.npy", "--run_dir", "run")
@@ -156,7 +163,9 @@ def test_bad_data_leaves_nothing_that_blocks_the_corrected_command(refused):
         ("--minutes nan", "positive"),
         ("--minutes 1 --iterations 1", "not both"),
         ("--learning_rate inf", "learning_rate"),
-        ("--shortcuts", "deep"),
+        ("--arch mlp --shortcuts", "deep"),
+        ("--data . --run_dir run", "inside the data"),
+        ("--data ~nobody.npy", "no such file"),
         ("--data missing", "missing"),
         ("--run_dir missing --resume", "no run in missing"),
         ("--resume", "--run_dir"),

@@ -212,6 +212,18 @@ def test_mixed_precision_follows_float32(images, precision):
     assert 0 < np.linalg.norm(mixed - exact) < 0.2 * np.linalg.norm(exact)
 
 
+def test_an_array_is_scaled_for_fit_as_for_the_model(images):
+    def trained(x):
+        model = ChainGAN.for_data(x, **TINY, augment=False)
+        model.compile(run_eagerly=True)
+        loss = model.fit(x, batch_size=64, validation_data=(x, None), shuffle=False, verbose=0).history[
+            "val_loss"
+        ]
+        return np.append(values(model.weights), loss)
+
+    np.testing.assert_array_equal(trained(images.values / 127.5 - 1), trained(images.values))
+
+
 def test_examples_of_another_shape_are_refused(images):
     with pytest.raises(UserError, match=r"shape \(8, 8, 1\), not \(4, 16, 1\)"):
         compiled(images).fit(np.zeros((4, 4, 16, 1), np.float32), verbose=0)

@@ -62,7 +62,8 @@ class Anneal(keras.callbacks.Callback):
 
     def set_model(self, model: keras.Model) -> None:
         super().set_model(model)
-        if not hasattr(self, "_rates"):
+        if model.optimizer is not getattr(self, "_optimizer", None):
+            self._optimizer = model.optimizer
             optimizers = getattr(model.optimizer, "optimizers", [model.optimizer])
             self._rates = [(each.learning_rate, each.learning_rate.numpy()) for each in optimizers]
 

@@ -10,7 +10,9 @@ from tfmcgan.errors import UserError
 def _description() -> tuple[dict[str, list[str]], dict[str, Any]]:
     try:
         config = json.loads(os.environ.get("TF_CONFIG") or "{}")
-        return dict(config.get("cluster", {})), dict(config.get("task", {}))
+        return {job: list(hosts) for job, hosts in config.get("cluster", {}).items()}, dict(
+            config.get("task", {})
+        )
     except (ValueError, AttributeError, TypeError) as error:
         raise UserError(f"TF_CONFIG is not a JSON object with a cluster and a task: {error}") from error
 

@@ -1,6 +1,7 @@
 """The settings of an adversarially trained chain, and the two recipes. No TensorFlow."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -10,6 +11,8 @@ from tfmcgan.settings import Settings, setting
 FEW_EXAMPLES = 5000
 """Below this many images, the critic sees augmented ones."""
 DEEP_FROM_SIDE = 48
+# The pool is copied in each iteration and stored in each checkpoint, so large images get a smaller one.
+_POOL_VALUES, _SMALLEST_POOL = 2**22, 128
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +24,7 @@ class ChainConfig(Settings):
     code_size: int = setting(32, "width of the code between encoder and decoder", 1, 4096)
     hidden: int = setting(600, "units in the operator's hidden dense layers", 1, 16_384)
     maps: int = setting(16, "feature maps in the operator's outermost convolutions", 1, 512)
-    noise_sd: float = setting(1.2, "noise added to the code, which has unit variance", 0, 100)
+    noise_sd: float = setting(1.4, "noise added to the code, which has unit variance", 0, 100)
     shortcuts: bool = setting(False, "join the encoder to the decoder at 4×4 and 8×8 (deep only)")
     one_shot: bool = setting(False, "ignore the state, which makes an ordinary WGAN to compare with")
 
@@ -50,7 +53,7 @@ class ChainConfig(Settings):
     learning_rate: float = setting(1.5e-3, "the peak learning rate", 1e-9, 1e3)
     beta_1: float = setting(0.0, "Adam's momentum", 0, 0.9999)
     beta_2: float = setting(0.99, "decay of the optimiser's squared gradients", 0, 0.999999)
-    anneal: bool = setting(True, "lower the learning rate to zero by the end of the run")
+    anneal: bool = setting(True, "lower the learning rate to zero by the end; in Python, use Anneal")
     average_decay: float = setting(0.995, "decay of the average of the operator's weights", 0, 0.999999)
     precision: str = setting("float32", "of the layers", "float32", "mixed_bfloat16", "mixed_float16")
 
@@ -75,8 +78,9 @@ class ChainConfig(Settings):
             raise UserError("this data holds vectors, which take arch mlp and no augmentation")
         chosen = {"arch": arch, **(_FAST[arch] if is_image else _for_vectors(shape[0]))}
         if given.get("recipe") == "paper":
-            chosen |= _PAPER
+            chosen |= _PAPER | ({"beta_1": 0.0} if given.get("optimizer") == "shampoo" else {})
         else:
+            chosen["pool_size"] = min(cls.pool_size, max(_SMALLEST_POOL, _POOL_VALUES // math.prod(shape)))
             chosen["augment"] = is_image and examples < FEW_EXAMPLES
         return cls(**(chosen | given))
 
@@ -92,10 +96,11 @@ def _for_vectors(width: int) -> dict[str, Any]:
 
 
 # A strong decoder can afford steps that resemble their start. A weak one needs its encoder for quality.
-_RESEMBLING = {"noise_sd": 1.5, "resemblance": 0.003}
+# The critic's slope is held above zero, or it would go flat on samples this good.
+_RESEMBLING = {"noise_sd": 1.8, "resemblance": 0.017, "penalty_slope": 0.15}
 _FAST: dict[str, dict[str, Any]] = {
     "mlp": {},
-    "conv": {},
+    "conv": {"noise_sd": 1.8},
     "dcgan": {"hidden": 256, **_RESEMBLING},
     "deep": {"code_size": 64, **_RESEMBLING},
 }

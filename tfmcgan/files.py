@@ -11,6 +11,11 @@ from tfmcgan.errors import UserError
 PARTIAL_PREFIX = ".partial-"
 
 
+def user_path(path: str | os.PathLike) -> Path:
+    """`~` expanded. `Path.expanduser` would raise on a name such as `~draft.npy`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @contextmanager
 def atomic(path: str | Path) -> Iterator[Path]:
     """Yield a scratch path for a file or folder, which becomes `path` if the block succeeds."""
@@ -27,7 +32,7 @@ def atomic(path: str | Path) -> Iterator[Path]:
 
 def check_output(path: str | Path, *suffixes: str) -> Path:
     """Refuse an output file that could not be written, before the long work starts."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     if path.suffix.lower() not in suffixes:
         raise UserError(f"{path} must end in {' or '.join(suffixes)}")
     if path.is_dir():

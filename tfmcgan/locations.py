@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from tfmcgan.errors import UserError
+from tfmcgan.files import user_path
 
 RUN_CONFIG = "config.json"
 GRAPH = "saved_model.pb"
@@ -33,7 +34,7 @@ def _model_in(path: Path) -> Path | None:
 
 def locate(model: str | os.PathLike) -> Path:
     """The run folder or SavedModel that `model` names. A path that holds one wins over a shipped name."""
-    path = Path(model).expanduser()
+    path = user_path(model)
     found = _model_in(path)
     if found is None and model in SHIPPED:
         # A wheel holds saved_models/ inside the package, and a checkout beside it.
@@ -50,7 +51,7 @@ def locate(model: str | os.PathLike) -> Path:
 
 def check_export_folder(folder: str | os.PathLike) -> Path:
     """Refuse a folder that could not take a new version, before the long work starts."""
-    path = Path(folder).expanduser()
+    path = user_path(folder)
     if (path / GRAPH).exists():
         raise UserError(f"{path} is one version of a model; export to the folder that holds the versions")
     if (path / RUN_CONFIG).exists():

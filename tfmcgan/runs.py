@@ -40,6 +40,20 @@ class RunConfig:
     """Every setting, resolved once the data has been read."""
     fingerprint: str | None = None
 
+    def __post_init__(self) -> None:
+        kinds: dict[str, Any] = {
+            "command": str,
+            "data": dict,
+            "settings": dict,
+            "seed": int,
+            "iterations": int | None,
+            "minutes": int | float | None,
+            "model": dict | None,
+        }
+        for name, kind in kinds.items():
+            if not isinstance(getattr(self, name), kind):
+                raise TypeError(f"{name} cannot be {getattr(self, name)!r}")
+
 
 @dataclass
 class Progress:

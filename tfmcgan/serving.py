@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from tfmcgan.errors import UserError, first_line
+from tfmcgan.errors import UserError, tensorflow_cause
 from tfmcgan.files import atomic
 from tfmcgan.formats import write_versioned
 from tfmcgan.loading import load
@@ -47,7 +47,7 @@ def export(model: Any, folder: str | os.PathLike) -> Path:
                 write_versioned(draft / EXPORT_NOTE, EXPORT_FORMAT, note)
             return target
         except tf.errors.OpError as error:
-            raise UserError(f"cannot write {target}: {first_line(error).rpartition('; ')[2]}") from error
+            raise UserError(f"cannot write {target}: {tensorflow_cause(error)}") from error
         except OSError as error:
             # Another export took this version number first.
             if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from tfmcgan.errors import UserError
+from tfmcgan.files import user_path
 from tfmcgan.problems import PROBLEMS
 
 MAX_DIM = 100_000
@@ -15,7 +16,7 @@ def parse_target_name(text: str) -> tuple[Path | None, str]:
     file, _, name = text.rpartition(":")
     if not file or not name.isidentifier():
         raise UserError(f"unknown target {text!r}; give FILE.py:FUNCTION, or one of {', '.join(PROBLEMS)}")
-    path = Path(file).expanduser()
+    path = user_path(file)
     if not path.is_file():
         raise UserError(f"cannot read the target: there is no file {path}")
     return path, name

@@ -59,7 +59,7 @@ class Target:
             )
         except (ValueError, LookupError, tf.errors.OpError):
             return False
-        # Under `vectorized_map`, XLA takes the position for a constant, and would compile again at every call.
+        # Under `vectorized_map`, XLA takes the position for a constant, and would compile at every call.
         return first == second
 
 

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from tfmcgan import cluster
 from tfmcgan.callbacks import Anneal, SampleGrid, draw_chains
 from tfmcgan.data import Data
-from tfmcgan.errors import UserError, first_line
+from tfmcgan.errors import UserError, tensorflow_cause
 from tfmcgan.files import atomic
 from tfmcgan.loading import load
 from tfmcgan.locations import versions
@@ -31,6 +31,7 @@ _EPOCH = 1000
 _ENDLESS = 10**6
 _CHECKPOINT_SECONDS = 20
 _RATE_ITERATIONS = 10
+_MOST_SKIPPED = 20
 _VALIDATION_ROWS = 1024
 
 
@@ -65,7 +66,8 @@ class _Supervisor(keras.callbacks.Callback):
         progress.iteration += 1
         clock = [time.monotonic() - self._began, float(self.signalled)]
         progress.seconds, signalled = cluster.average(self.model.distribute_strategy, clock)
-        if not math.isfinite(logs["loss"]):
+        # A model that skips its diverged batches can survive a few.
+        if not math.isfinite(logs["loss"]) and logs.get("skipped", math.inf) * (batch + 1) > _MOST_SKIPPED:
             raise diverged(progress)
         fraction = progress.fraction(self.run.config)
         self.interrupted = signalled > 0
@@ -119,14 +121,16 @@ def _model_for(run: Run, data: Data) -> Any:
         return model
     if run.config.fingerprint != data.fingerprint:
         raise UserError(f"{data.source} has changed since the run in {run.folder} began, so it cannot resume")
-    # Only now is a new budget or a new place for the data known to be sound.
-    run.update()
     # Before the first checkpoint, the model still has to take its scaling from the data.
     return (
         run.rebuild_model()
         if run.checkpoints()
         else run.model_class.for_data(data, seed=run.config.seed, **run.config.settings)
     )
+
+
+def _budget(run: Run) -> tuple[int | None, float | None]:
+    return run.config.iterations, run.config.minutes
 
 
 def _fit(run: Run, model: Any, data: Data, progress: Progress, anneal: Anneal | None) -> None:
@@ -168,11 +172,18 @@ def train(run: Run, data: Data, strategy: Any = None) -> tuple[Any, Progress, Pa
     # It notes the peak rates, before the checkpoint lowers them.
     anneal.set_model(model)
     progress = run.restore(model)
+    if progress.fraction(run.config) >= 1 and _budget(run) != _budget(Run.open(run.folder)):
+        raise UserError(
+            f"the run has had {progress.iteration:,} iterations and {progress.seconds / 60:.1f} minutes: "
+            "--iterations and --minutes are totals"
+        )
+    # Only now is a new budget or a new place for the data known to be sound.
+    run.update()
     if progress.fraction(run.config) < 1:
         try:
             _fit(run, model, data, progress, anneal if getattr(model.config, "anneal", True) else None)
         except tf.errors.OpError as error:
-            cause = first_line(error).rpartition("; ")[2]
+            cause = tensorflow_cause(error)
             raise UserError(f"training stopped, and the last checkpoint is kept: {cause}") from error
     if not run.writes:
         return model, progress, None

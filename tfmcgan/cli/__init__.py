@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from absl import flags as absl_flags
 
-from tfmcgan.errors import UserError, first_line
+from tfmcgan.errors import UserError, first_line, tensorflow_cause
 
 COMMANDS = {
     "train": "train an adversarial Markov chain",
@@ -68,3 +68,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail(f"out of memory: {first_line(error)}", 1)
     except KeyboardInterrupt as error:
         _fail(str(error) or "interrupted", 130)
+    except Exception as error:
+        # Such as a model too large for the memory, or an assertion in a user's density.
+        if "tensorflow" in sys.modules and isinstance(error, sys.modules["tensorflow"].errors.OpError):
+            _fail(f"TensorFlow stopped: {tensorflow_cause(error)}", 1)
+        raise

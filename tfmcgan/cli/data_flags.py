@@ -1,12 +1,12 @@
 """The flags that name a data source, for every command that reads one."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 from absl import flags as absl_flags
 
 from tfmcgan.errors import UserError
+from tfmcgan.files import user_path
 
 
 def define(flags: absl_flags.FlagValues, default: str | None = "mnist") -> None:
@@ -31,7 +31,7 @@ def options(flags: absl_flags.FlagValues) -> dict[str, Any]:
     if source == "":
         raise UserError("--data is empty")
     if source not in (None, "mnist") and not source.startswith("tfds:"):
-        path = Path(source).expanduser()
+        path = user_path(source)
         if not path.exists():
             raise UserError(f"--data {source}: no such file or folder")
         source = str(path.absolute())
@@ -40,7 +40,7 @@ def options(flags: absl_flags.FlagValues) -> dict[str, Any]:
         if not (source or "").startswith("tfds:"):
             raise UserError("--data_dir goes with --data tfds:NAME; for your own files use --data PATH")
         remote = "://" in flags.data_dir
-        chosen["data_dir"] = flags.data_dir if remote else str(Path(flags.data_dir).expanduser().absolute())
+        chosen["data_dir"] = flags.data_dir if remote else str(user_path(flags.data_dir).absolute())
     if flags.image_size is not None:
         match = re.fullmatch(r"([1-9]\d*)(?:\s*[xX×,]\s*([1-9]\d*))?", flags.image_size)
         if not match:

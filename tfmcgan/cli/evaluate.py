@@ -5,18 +5,14 @@ import sys
 
 from absl import flags as absl_flags
 
-from tfmcgan.cli import data_flags
+from tfmcgan.cli import data_flags, model_flags
 from tfmcgan.cli.startup import start_tensorflow
 from tfmcgan.errors import UserError
-from tfmcgan.locations import locate
 from tfmcgan.report_folder import PAGE, check_folder
 
 
 def define(flags: absl_flags.FlagValues) -> None:
-    absl_flags.DEFINE_string(
-        "model", None, "a run folder, a SavedModel, or mlp, conv or dcgan", flag_values=flags
-    )
-    absl_flags.DEFINE_string("out", None, "the folder for metrics.json and report.html", flag_values=flags)
+    model_flags.define(flags, "the folder for metrics.json and report.html")
     data_flags.define(flags, default=None)
     flags["data"].help += "; by default what the model was trained on"
     absl_flags.DEFINE_integer(
@@ -46,13 +42,10 @@ def define(flags: absl_flags.FlagValues) -> None:
 
 
 def run(flags: absl_flags.FlagValues) -> None:
-    for name in ("model", "out"):
-        if not flags[name].value:
-            raise UserError(f"--{name} is required")
+    model_flags.check(flags)
     options = data_flags.options(flags)
     if flags.data is None and flags.image_size is not None:
         raise UserError("--image_size goes with --data")
-    locate(flags.model)
     folder = check_folder(flags.out)
     start_tensorflow()
     from tfmcgan.evaluation import evaluate

@@ -15,6 +15,7 @@ from tfmcgan import cluster
 from tfmcgan.cli import data_flags, setting_flags
 from tfmcgan.cli.startup import start_tensorflow
 from tfmcgan.errors import UserError
+from tfmcgan.files import user_path
 from tfmcgan.runs import Run, RunConfig
 from tfmcgan.settings import Settings
 
@@ -64,7 +65,8 @@ def _refuse_changes(run: Run, command: str, flags: absl_flags.FlagValues, given:
     typed = given | ({"seed": flags.seed} if flags["seed"].present else {})
     typed |= {name: value for name, value in data_flags.options(flags).items() if name != "source"}
     for name, value in typed.items():
-        if stored.get(name) != value:
+        # Until the data has been read, a default is not known.
+        if stored.get(name) != value and (config.model or name in stored):
             began = f"with --{name} {stored[name]}" if name in stored else f"without --{name}"
             raise UserError(f"{run.folder} began {began}, and --resume cannot change it")
 
@@ -75,16 +77,22 @@ def _opened(command: str, flags: absl_flags.FlagValues, settings: type[Settings]
     if flags.run_dir == "" or (flags.resume and flags.run_dir is None):
         raise UserError("--run_dir must name the run's folder")
     if flags.resume:
-        with Run.resume(Path(flags.run_dir).expanduser(), writes=cluster.is_chief()) as run:
+        with Run.resume(user_path(flags.run_dir), writes=cluster.is_chief()) as run:
             _refuse_changes(run, command, flags, given)
             # The data may have moved. Training checks that it is still the same.
-            data = run.config.data | (data_flags.options(flags) if flags["data"].present else {})
-            run.config = dataclasses.replace(run.config, data=data, **budget)
+            data = run.config.data | data_flags.options(flags)
+            if not flags["data"].present:
+                data["source"] = run.config.data["source"]
+            chosen = run.config.settings | given
+            run.config = dataclasses.replace(run.config, data=data, settings=chosen, **budget)
             yield run
     else:
         name = given.get("arch", "chain") if command == "train" else command
-        folder = Path(flags.run_dir).expanduser() if flags.run_dir else _new_folder(name)
+        folder = user_path(flags.run_dir) if flags.run_dir else _new_folder(name)
         config = RunConfig(command, data_flags.options(flags), given, flags.seed, **budget)
+        source = Path(config.data["source"])
+        if source.is_absolute() and folder.resolve().is_relative_to(source.resolve()):
+            raise UserError(f"{folder} is inside the data, where its pictures would join it: set --run_dir")
         with Run.create(folder, config, writes=cluster.is_chief()) as run:
             yield run
 

@@ -10,7 +10,7 @@ from absl import flags as absl_flags
 from tfmcgan.cli import model_flags
 from tfmcgan.cli.startup import start_tensorflow
 from tfmcgan.errors import UserError
-from tfmcgan.files import check_output
+from tfmcgan.files import check_output, user_path
 
 if TYPE_CHECKING:
     import numpy as np
@@ -51,7 +51,7 @@ def _check_flags(flags: absl_flags.FlagValues) -> Path:
     for name in ("start", "mask"):
         if (given := flags[name].value) is None:
             continue
-        path = Path(given).expanduser()
+        path = user_path(given)
         if not given or not path.exists():
             raise UserError(f"--{name} {given}: no such file or folder")
         if out.exists() and out.samefile(path):
@@ -60,18 +60,22 @@ def _check_flags(flags: absl_flags.FlagValues) -> Path:
 
 
 def _read_origin(flags: absl_flags.FlagValues, chain: "Chain") -> dict[str, "np.ndarray"]:
+    import numpy as np
+
     from tfmcgan.data import read_images
 
     given = {"start": flags.start, "mask": flags.mask}
     origin = {name: read_images(path, chain.shape) for name, path in given.items() if path}
     if "mask" in origin:
+        if not np.isfinite(origin["mask"]).all():
+            raise UserError(f"--mask {flags.mask} holds NaN or infinity")
         known = origin["mask"] > 0.5
         if known.all() or not known.any():
             raise UserError(
                 f"--mask {flags.mask} keeps {'everything' if known.all() else 'nothing'}: "
                 "make it white or 1 where --start is known, and black or 0 where it is to be filled in"
             )
-    if origin and (chain.values(origin["start"]) != origin["start"]).any():
+    if origin and not np.array_equal(chain.values(origin["start"]), origin["start"], equal_nan=True):
         raise UserError(f"{chain.name} has constrained parameters, so its chains cannot begin at --start")
     return origin
 

@@ -16,7 +16,7 @@ def define(flags: absl_flags.FlagValues) -> None:
 
 
 def run(flags: absl_flags.FlagValues) -> None:
-    if not flags.resume:
+    if flags["arch"].present and not flags.resume:
         # Settings that contradict each other are refused before anything is loaded.
         ChainConfig.resolve(**setting_flags.given(flags, ChainConfig))
     trained, _, _ = run_flags.train("train", flags, ChainConfig)

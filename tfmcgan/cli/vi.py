@@ -16,7 +16,7 @@ from absl import flags as absl_flags
 from tqdm import tqdm
 
 from tfmcgan.cli import setting_flags, target_flags
-from tfmcgan.errors import UserError, first_line
+from tfmcgan.errors import UserError, tensorflow_cause
 from tfmcgan.files import atomic, check_output
 from tfmcgan.locations import check_export_folder
 from tfmcgan.vi.config import RUNS, PosteriorConfig, check_runs
@@ -104,11 +104,7 @@ def run(flags: absl_flags.FlagValues) -> None:
             model = _fit(target, settings, flags.seed)
             summary = model.summarise(flags.runs, flags.seed)
     except tf.errors.OpError as error:
-        # The cause comes after a stack trace, and before the names of the graph's nodes.
-        cause = error.message.partition("[[")[0].strip().rpartition("\n\n")[2]
-        raise UserError(
-            f"{target.name} failed while it was fitted: {first_line(ValueError(cause))}"
-        ) from error
+        raise UserError(f"{target.name} failed while it was fitted: {tensorflow_cause(error)}") from error
     print(json.dumps(summary.as_json(), allow_nan=False) if flags.json else summary.table(), flush=True)
     with redirect_stdout(sys.stderr if flags.json else sys.stdout):
         _write(flags, paths, model, summary)

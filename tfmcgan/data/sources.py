@@ -15,12 +15,13 @@ from tfmcgan.data.labels import labelled
 from tfmcgan.data.picture_files import load_pictures
 from tfmcgan.data.sizes import Size, check_size
 from tfmcgan.errors import UserError, first_line
+from tfmcgan.files import user_path
 
 _MNIST = Path(__file__).with_name("mnist.npz")
 
 
 def existing_path(source: str | os.PathLike) -> Path:
-    path = Path(source).expanduser()
+    path = user_path(source)
     if source == "" or not path.exists():
         raise UserError(f"{os.fspath(source)!r}: no such file or folder")
     return path
@@ -94,7 +95,7 @@ def load_data(
         name, options = source, {"source": source}
         if data_dir is not None:
             remote = "://" in str(data_dir)
-            options["data_dir"] = str(data_dir if remote else Path(data_dir).expanduser().absolute())
+            options["data_dir"] = str(data_dir if remote else user_path(data_dir).absolute())
         data = load_tfds(source.removeprefix("tfds:"), options.get("data_dir"), size)
     elif isinstance(source, str) and source == "mnist":
         name, options = source, {"source": source}

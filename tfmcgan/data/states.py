@@ -56,10 +56,9 @@ def _vectors(array: np.ndarray, name: str, length: int) -> np.ndarray:
         raise UserError(f"{name} has shape {array.shape}, but the model needs [{length}] or [n,{length}]")
     array = array.reshape(-1, length)
     arrays.check_layout(array, name)
+    # NaN may mark the values that a mask hides. A chain refuses it anywhere else.
     with np.errstate(over="ignore"):
-        vectors = np.array(array, np.float32)
-    arrays.check_vectors(vectors, name)
-    return vectors
+        return np.array(array, np.float32)
 
 
 def read_images(path: str | os.PathLike, shape: Sequence[int]) -> np.ndarray:

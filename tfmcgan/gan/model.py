@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tfmcgan import noise
@@ -29,6 +30,11 @@ _FLOAT16_LOSS_SCALE = 256.0
 def _cycled(x: tf.Tensor, count: Any, first: Any = 0) -> tf.Tensor:
     """`count` rows of `x` from row `first`, going round again if it is short."""
     return tf.gather(x, (first + tf.range(count)) % tf.shape(x)[0])
+
+
+def _without_overflow(gradient: tf.Tensor | None) -> tf.Tensor | None:
+    """One batch that is too much for float16 must not end the run."""
+    return None if gradient is None else tf.where(tf.math.is_finite(gradient), gradient, 0.0)
 
 
 def _copy(network: Any) -> Any:
@@ -96,6 +102,8 @@ class ChainGAN(keras.Model):
         data = data if isinstance(data, Data) else load_data(data)
         config = ChainConfig.resolve(data.shape, len(data), **settings)
         model = cls(data.shape, config, seed, encoder, decoder, critic)
+        # Out of Keras's sight, which would wrap the dict in one that JSON cannot write.
+        object.__setattr__(model, "data_options", data.options)
         for operator in (model.learner, model.operator):
             operator.mean.assign(data.mean)
             operator.sd.assign(data.sd)
@@ -138,6 +146,19 @@ class ChainGAN(keras.Model):
         super().compile(both, auto_scale_loss=False, **options)
         # Loading a checkpoint into an unbuilt optimiser would drop its state.
         both.build([*self.learner.trainable_variables, *self.critic.trainable_variables])
+
+    def fit(self, x: Any = None, *arguments: Any, validation_data: Any = None, **options: Any) -> Any:
+        """Arrays are scaled as `for_data` scales them. A `tf.data.Dataset` gives images in 0..1, or bytes."""
+        return super().fit(
+            self._scaled(x), *arguments, validation_data=self._scaled(validation_data), **options
+        )
+
+    def _scaled(self, x: Any) -> Any:
+        if isinstance(x, tuple | list) and isinstance(x[0], np.ndarray):
+            return self._scaled(x[0])
+        if isinstance(x, Data):
+            return x.batches(self.batch_size, self.seed)
+        return load_data(x).values if self.operator.is_image and isinstance(x, np.ndarray) else x
 
     def call(self, x: tf.Tensor, seed: Seed) -> tf.Tensor:
         return self.operator(x, seed)
@@ -222,12 +243,16 @@ class ChainGAN(keras.Model):
             with batch_statistics() as measured:
                 fake, error = self._fakes(real, fake_seed)
             terms = self._objective(real, fake, objective_seed)
-            loss = scale * (terms.critic_loss - config.resemblance * error)
+            # The critic flattens as the samples improve, and a fixed weight would then drown it out.
+            steepness = tf.stop_gradient(config.penalty_slope + tf.sqrt(terms.penalty))
+            loss = scale * (terms.critic_loss - config.resemblance * steepness * error)
         weights: list[Any] = [
             self.learner.trainable_variables if operator_too else [],
             self.critic.trainable_variables,
         ]
         gradients = tape.gradient(loss, weights)
+        if scale > 1:
+            gradients = tf.nest.map_structure(_without_overflow, gradients)
         for optimizer, sign, moved, slopes in zip(
             self.optimizer.optimizers, (-1, 1), weights, gradients, strict=True
         ):

@@ -84,6 +84,7 @@ class HamiltonianVAE(BoundModel):
             raise UserError(f"the autoencoder models images, but {data.source} holds vectors")
         model = cls(data.shape, VAEConfig().replace(**settings), seed)
         model.mean_image.assign(data.mean)
+        object.__setattr__(model, "data_options", data.options)
         model.pixel_bias.assign(logit(np.clip(np.ravel(data.mean), 1e-3, 1 - 1e-3)))
         return model
 
@@ -106,7 +107,9 @@ class HamiltonianVAE(BoundModel):
     def compile(self, optimizer: Any = None, **kwargs: Any) -> None:
         """With no arguments: Adam."""
         optimizer = optimizer or keras.optimizers.Adam(self.config.learning_rate, beta_2=0.99)
-        super().compile(optimizer, **{"jit_compile": self._suits_xla} | kwargs)
+        super().compile(
+            optimizer, **{"jit_compile": self._suits_xla and not tf.distribute.has_strategy()} | kwargs
+        )
         self.optimizer.build(self.trainable_weights)
 
     def _logits(self, z: tf.Tensor) -> tf.Tensor:
