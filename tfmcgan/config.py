@@ -24,7 +24,7 @@ class ChainConfig(Settings):
     code_size: int = setting(32, "width of the code between encoder and decoder", 1, 4096)
     hidden: int = setting(600, "units in the operator's hidden dense layers", 1, 16_384)
     maps: int = setting(16, "feature maps in the operator's outermost convolutions", 1, 512)
-    noise_sd: float = setting(1.4, "noise added to the code, which has unit variance", 0, 100)
+    noise_sd: float = setting(1.6, "noise added to the code, which has unit variance", 0, 100)
     shortcuts: bool = setting(False, "join the encoder to the decoder at 4×4 and 8×8 (deep only)")
     one_shot: bool = setting(False, "ignore the state, which makes an ordinary WGAN to compare with")
 
@@ -100,7 +100,7 @@ def _for_vectors(width: int) -> dict[str, Any]:
 _RESEMBLING = {"noise_sd": 1.8, "resemblance": 0.017, "penalty_slope": 0.15}
 _FAST: dict[str, dict[str, Any]] = {
     "mlp": {},
-    "conv": {"noise_sd": 1.8},
+    "conv": {},
     "dcgan": {"hidden": 256, **_RESEMBLING},
     "deep": {"code_size": 64, **_RESEMBLING},
 }
@@ -129,5 +129,5 @@ _PAPER = {
     "anneal": False,
     "average_decay": 0.0,
 }
-_MINUTES = {"mlp": 5.0, "conv": 10.0, "dcgan": 18.0, "deep": 100.0}
+_MINUTES = {"mlp": 5.0, "conv": 6.0, "dcgan": 15.0, "deep": 100.0}
 _VECTOR_MINUTES = 1.0

@@ -11,6 +11,7 @@ _STATISTICS_EVERY = 10
 _STATISTICS_DECAY = 0.9
 _DAMPING = 0.03
 _CENTRING = 0.95
+_FULL_STEPS = 600
 
 
 def _square_roots(matrix: tf.Tensor, iterations: int) -> tuple[tf.Tensor, tf.Tensor]:
@@ -52,9 +53,10 @@ def _along(axis: int, matrix: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
 
 @keras.saving.register_keras_serializable("tfmcgan")
 class Shampoo(keras.optimizers.Optimizer):
-    """Decorrelates each gradient along its axes of at most `longest_axis`, and gives it a steady size.
+    """Decorrelates each gradient along its axes of at most `longest_axis`, and normalises it.
 
     A matrix is scaled as a whole, which keeps its direction. A vector is scaled as RMSprop does.
+    After the first 600, steps shrink as 1/√t: at their early size, a long run's critic drowns in their noise.
     """
 
     def __init__(
@@ -115,13 +117,15 @@ class Shampoo(keras.optimizers.Optimizer):
                 axis, self._root(gradient, axis, statistics, root, len(factors) > 1), direction
             )
         direction = tf.reshape(direction, variable.shape)
+        done = tf.cast(self.iterations + 1, tf.float32)
         # Equal weights until there are enough steps for the decay, in place of Adam's bias correction.
-        weight = tf.maximum(1 - self.beta_2, 1 / tf.cast(self.iterations + 1, tf.float32))
+        weight = tf.maximum(1 - self.beta_2, 1 / done)
         squares = self._squares[index]
         latest = direction**2 if len(squares.shape) else tf.reduce_mean(direction**2)
         updated = squares + weight * (latest - squares)
         self.assign(squares, updated)
-        self.assign_sub(variable, learning_rate * direction * tf.math.rsqrt(updated + 1e-16))
+        size = learning_rate * tf.math.rsqrt(tf.maximum(done / _FULL_STEPS, 1))
+        self.assign_sub(variable, size * direction * tf.math.rsqrt(updated + 1e-16))
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"beta_2": self.beta_2, "longest_axis": self.longest_axis}
