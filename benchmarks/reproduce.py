@@ -34,11 +34,6 @@ STUDIES = {
         ("`mlp` chain", {}, 3),
         ("`mlp` one-shot", {"one_shot": True}, 1),
         ("`dcgan` chain", {"arch": "dcgan"}, 3),
-        (
-            "`dcgan` chain, as free as `mlp`",
-            {"arch": "dcgan", "resemblance": 0.0, "noise_sd": USUAL.noise_sd},
-            1,
-        ),
         ("`dcgan` one-shot", {"arch": "dcgan", "one_shot": True}, 3),
     ],
     "fakes": [
@@ -52,7 +47,7 @@ STUDIES = {
     ],
     "settings": [
         (f"noise sd {USUAL.noise_sd:g}, t̄ = {USUAL.noise_steps}, t̂ = {USUAL.data_steps}", {}, 3),
-        *((f"noise sd {sd:g}", {"noise_sd": sd}, 1) for sd in (0.3, 3.0)),
+        *((f"noise sd {sd:g}", {"noise_sd": sd}, 1) for sd in (0.4, 4.0)),
         *((f"t̄ = {steps}", {"noise_steps": steps}, 1) for steps in (1, 8)),
         *((f"t̂ = {steps}", {"data_steps": steps}, 1) for steps in (1, 4)),
     ],
@@ -104,6 +99,8 @@ def shipped_tables(data):
     found = {name: summary(name, data) for name in SHIPPED}
     for name in SHIPPED:
         draw_chains(load(name)).save(DOCS / f"chains-{name}.png", optimize=True)
+    film = np.stack(list(load("dcgan").trace(6, range(24), seed=0).values()), 1)
+    pictures.grid(film.reshape(-1, *data.shape), columns=24).save(DOCS / "chain.png", optimize=True)
     figures.transition_matrix(found["mlp"]["matrix"], data.class_names).savefig(
         DOCS / "transitions.png", dpi=100
     )

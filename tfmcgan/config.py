@@ -53,6 +53,7 @@ class ChainConfig(Settings):
     learning_rate: float = setting(1.5e-3, "the peak learning rate", 1e-9, 1e3)
     beta_1: float = setting(0.0, "Adam's momentum", 0, 0.9999)
     beta_2: float = setting(0.99, "decay of the optimiser's squared gradients", 0, 0.999999)
+    full_steps: int = setting(4000, "updates after which Shampoo's steps shrink as 1/√t", 1, 10**9)
     anneal: bool = setting(True, "lower the learning rate to zero by the end; in Python, use Anneal")
     average_decay: float = setting(0.995, "decay of the average of the operator's weights", 0, 0.999999)
     precision: str = setting("float32", "of the layers", "float32", "mixed_bfloat16", "mixed_float16")
@@ -95,14 +96,14 @@ def _for_vectors(width: int) -> dict[str, Any]:
     return {"noise_sd": 1.5, "penalty_weight": 1.0, "learning_rate": 2e-3, **rows, **sizes}
 
 
-# A strong decoder can afford steps that resemble their start. A weak one needs its encoder for quality.
-# The critic's slope is held above zero, or it would go flat on samples this good.
-_RESEMBLING = {"noise_sd": 1.8, "resemblance": 0.017, "penalty_slope": 0.15}
+# A strong decoder can afford steps that resemble their start. Its samples soon leave the critic little to
+# see, so the critic needs smaller steps, and a slope above zero.
+_STRONG = {"noise_sd": 1.8, "resemblance": 0.017, "penalty_slope": 0.15, "full_steps": 600}
 _FAST: dict[str, dict[str, Any]] = {
     "mlp": {},
     "conv": {},
-    "dcgan": {"hidden": 256, **_RESEMBLING},
-    "deep": {"code_size": 64, **_RESEMBLING},
+    "dcgan": {"hidden": 256, **_STRONG},
+    "deep": {"code_size": 64, **_STRONG},
 }
 _PAPER = {
     "code_size": 100,

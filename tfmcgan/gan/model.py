@@ -132,7 +132,7 @@ class ChainGAN(keras.Model):
                 return keras.optimizers.get(given)
             if config.optimizer == "adam":
                 return keras.optimizers.Adam(config.learning_rate, config.beta_1, config.beta_2, name=name)
-            return Shampoo(config.learning_rate, config.beta_2, name=name)
+            return Shampoo(config.learning_rate, config.beta_2, full_steps=config.full_steps, name=name)
 
         for_operator, for_critic = resolved(optimizer, "operator"), resolved(critic_optimizer, "critic")
         if optimizer is not None and (critic_optimizer is None or for_critic is for_operator):

@@ -11,7 +11,6 @@ _STATISTICS_EVERY = 10
 _STATISTICS_DECAY = 0.9
 _DAMPING = 0.03
 _CENTRING = 0.95
-_FULL_STEPS = 600
 
 
 def _square_roots(matrix: tf.Tensor, iterations: int) -> tuple[tf.Tensor, tf.Tensor]:
@@ -56,14 +55,19 @@ class Shampoo(keras.optimizers.Optimizer):
     """Decorrelates each gradient along its axes of at most `longest_axis`, and normalises it.
 
     A matrix is scaled as a whole, which keeps its direction. A vector is scaled as RMSprop does.
-    After the first 600, steps shrink as 1/√t: at their early size, a long run's critic drowns in their noise.
+    After `full_steps`, steps shrink as 1/√t: at their early size, a long run's critic drowns in their noise.
     """
 
     def __init__(
-        self, learning_rate: Any = 1e-3, beta_2: float = 0.99, longest_axis: int = 128, **options: Any
+        self,
+        learning_rate: Any = 1e-3,
+        beta_2: float = 0.99,
+        longest_axis: int = 128,
+        full_steps: int = 4000,
+        **options: Any,
     ) -> None:
         super().__init__(learning_rate=learning_rate, **options)
-        self.beta_2, self.longest_axis = beta_2, longest_axis
+        self.beta_2, self.longest_axis, self.full_steps = beta_2, longest_axis, full_steps
 
     def build(self, variables: Sequence[Any]) -> None:
         if self.built:
@@ -124,8 +128,9 @@ class Shampoo(keras.optimizers.Optimizer):
         latest = direction**2 if len(squares.shape) else tf.reduce_mean(direction**2)
         updated = squares + weight * (latest - squares)
         self.assign(squares, updated)
-        size = learning_rate * tf.math.rsqrt(tf.maximum(done / _FULL_STEPS, 1))
+        size = learning_rate * tf.math.rsqrt(tf.maximum(done / self.full_steps, 1))
         self.assign_sub(variable, size * direction * tf.math.rsqrt(updated + 1e-16))
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"beta_2": self.beta_2, "longest_axis": self.longest_axis}
+        own = {"beta_2": self.beta_2, "longest_axis": self.longest_axis, "full_steps": self.full_steps}
+        return super().get_config() | own
