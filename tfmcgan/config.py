@@ -96,9 +96,9 @@ def _for_vectors(width: int) -> dict[str, Any]:
     return {"noise_sd": 1.5, "penalty_weight": 1.0, "learning_rate": 2e-3, **rows, **sizes}
 
 
-# A strong decoder can afford steps that resemble their start. Its samples soon leave the critic little to
-# see, so the critic needs smaller steps, and a slope above zero.
-_STRONG = {"noise_sd": 1.8, "resemblance": 0.017, "penalty_slope": 0.15, "full_steps": 600}
+# A strong decoder soon leaves the critic little to see, so the critic needs smaller steps, and a slope
+# above zero.
+_STRONG = {"noise_sd": 1.4, "penalty_slope": 0.15, "full_steps": 600}
 _FAST: dict[str, dict[str, Any]] = {
     "mlp": {},
     "conv": {},
@@ -130,5 +130,5 @@ _PAPER = {
     "anneal": False,
     "average_decay": 0.0,
 }
-_MINUTES = {"mlp": 5.0, "conv": 6.0, "dcgan": 15.0, "deep": 100.0}
+_MINUTES = {"mlp": 5.0, "conv": 6.0, "dcgan": 12.0, "deep": 100.0}
 _VECTOR_MINUTES = 1.0
