@@ -149,9 +149,10 @@ class ChainGAN(keras.Model):
 
     def fit(self, x: Any = None, *arguments: Any, validation_data: Any = None, **options: Any) -> Any:
         """Arrays are scaled as `for_data` scales them. A `tf.data.Dataset` gives images in 0..1, or bytes."""
-        return super().fit(
-            self._scaled(x), *arguments, validation_data=self._scaled(validation_data), **options
-        )
+        x = self._scaled(x)
+        # Keras warns that it cannot shuffle a dataset, unless it is told not to try.
+        options.setdefault("shuffle", not isinstance(x, tf.data.Dataset))
+        return super().fit(x, *arguments, validation_data=self._scaled(validation_data), **options)
 
     def _scaled(self, x: Any) -> Any:
         if isinstance(x, tuple | list) and isinstance(x[0], np.ndarray):
