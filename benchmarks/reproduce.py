@@ -33,8 +33,8 @@ STUDIES = {
     "one-shot": [
         ("`mlp` chain", {}, 3),
         ("`mlp` one-shot", {"one_shot": True}, 1),
-        ("`dcgan` chain", {"arch": "dcgan"}, 3),
-        ("`dcgan` one-shot", {"arch": "dcgan", "one_shot": True}, 3),
+        ("`dcgan` chain", {"arch": "dcgan"}, 1),
+        ("`dcgan` one-shot", {"arch": "dcgan", "one_shot": True}, 1),
     ],
     "fakes": [
         ("from π⁰, from data and continued", {}, 3),
@@ -129,7 +129,8 @@ def main() -> None:
     parser.add_argument("--runs", type=Path, default=Path("runs/reproduction"))
     parser.add_argument("--minutes", type=float, default=1, help="of training for each run")
     given, data, tables = parser.parse_args(), load_data("mnist"), {}
-    for name, rows in STUDIES.items():
+    # The second pass collects the runs that other copies had in hand during the first.
+    for name, rows in [*STUDIES.items()] * 2:
         runs = {
             label: [measured(given.runs, given.minutes, settings, seed, data) for seed in range(seeds)]
             for label, settings, seeds in rows

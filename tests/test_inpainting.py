@@ -24,7 +24,7 @@ def linear(weights, shape=None, mean=0, sd=1, split=False, **settings):
     decoder = keras.Model(codes if split else codes[0], keras.layers.Reshape(shape)(product(joined)))
     product.set_weights([weights])
     encoder = keras.Model(x, encoded if split else encoded[0])
-    operator = tfmcgan.Operator(shape, ChainConfig(**settings), encoder, decoder)
+    operator = tfmcgan.Operator(shape, ChainConfig(**{"noise_sd": 1.0} | settings), encoder, decoder)
     operator.mean.assign(np.broadcast_to(mean, shape))
     operator.sd.assign(np.broadcast_to(sd, shape))
     return tfmcgan.load(operator)
