@@ -1,14 +1,13 @@
 """Fitting a posterior. Compiling is the slow part, so the tests that need few updates run eagerly."""
 
 import math
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
 from scipy import special
+from toy_kernels import code_blocks
 
 import tfmcgan
 from tfmcgan import noise
@@ -109,10 +108,9 @@ def test_saving_the_target_as_code_is_refused_with_the_way_that_works(tmp_path):
 
 
 def test_the_manual_runs_and_its_posterior_survives_saving(tmp_path, monkeypatch):
-    page = (Path(__file__).parent.parent / "docs/variational-inference.md").read_text()
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    exec("\n".join(code_blocks("variational-inference.md", "python")), names)
     posterior, summary = names["posterior"], names["summary"]
     # Its density integrates to 2π.
     assert -0.05 < summary.bound - math.log(2 * math.pi) < 4 * summary.bound_se

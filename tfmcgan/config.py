@@ -118,7 +118,6 @@ _PAPER = {
     "pool_rows": 64,
     "pool_size": 0,
     "feedback": 1.0,
-    "resemblance": 0.0,
     "penalty_weight": 10.0,
     "penalty_slope": 1.0,
     "penalty_rows": 192,
