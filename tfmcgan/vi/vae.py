@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 import numpy as np
@@ -26,6 +26,9 @@ from tfmcgan.vi.transitions import HamiltonianTransition
 _PIXELS_AT_ONCE = 200_000
 _LONGEST_MOVE = 4
 """Leapfrog steps. Further ones gain more as a new move, with its own momentum and reverse models."""
+
+Encoded: TypeAlias = tuple[tf.Tensor, Gaussian, tf.Tensor | None]
+"""Binary images, the start of each one's chain, and its context."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -170,14 +173,19 @@ class HamiltonianVAE(BoundModel):
 
         return {"serving_default": sample, "sample": sample}
 
+    def encode_for_test(self, images: tf.Tensor, indices: tf.Tensor) -> Encoded:
+        """The binarisation follows from each image's index alone, so every model meets the same test set."""
+        binary = self._binarise(images, noise.fold(0, indices))
+        return binary, *self._encode(binary)
+
+    def log_weights(self, encoded: Encoded, indices: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+        """Those of the `sample`-th chain for each image."""
+        seed = noise.fold(noise.fold(self.stream("report"), indices), sample)
+        return self._estimate(*encoded, seed).log_weight
+
     @functools.cached_property
     def _compiled_log_weights(self) -> Any:
-        def log_weights(encoded: Any, indices: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
-            seed = noise.fold(noise.fold(self.stream("report"), indices), sample)
-            binary, start, context = encoded
-            return self._estimate(binary, start, context, seed).log_weight
-
-        return tf.function(log_weights, jit_compile=self._suits_xla, autograph=False)
+        return tf.function(self.log_weights, jit_compile=self._suits_xla, autograph=False)
 
     def test_report(
         self,
@@ -201,9 +209,7 @@ class HamiltonianVAE(BoundModel):
         for first in range(0, total, rows):
             # The last block is filled up, so that it needs no program of its own.
             indices = np.resize(chosen[first : first + rows], rows)
-            # The binarisation follows from the image's index alone, so every model meets the same test set.
-            binary = self._binarise(data.take(indices), noise.fold(0, indices))
-            encoded = (binary, *self._encode(binary))
+            encoded = self.encode_for_test(data.take(indices), indices)
             block = [
                 self._compiled_log_weights(encoded, indices, tf.constant(each)) for each in range(samples)
             ]
