@@ -212,6 +212,17 @@ def test_mixed_precision_follows_float32(images, precision):
     assert 0 < np.linalg.norm(mixed - exact) < 0.2 * np.linalg.norm(exact)
 
 
+@pytest.mark.parametrize("precision", ["mixed_bfloat16", "mixed_float16"])
+def test_the_penalty_is_in_float32_whatever_the_precision(images, precision):
+    real, fake = tf.split(images.take(slice(64)), 2)
+    exact, mixed = (
+        ChainGAN.for_data(images, precision=each, **TINY)._objective(real, fake, 0)
+        for each in ("float32", precision)
+    )
+    assert mixed.penalty == exact.penalty
+    assert mixed.wasserstein != exact.wasserstein
+
+
 def test_an_array_is_scaled_for_fit_as_for_the_model(images):
     def trained(x):
         model = ChainGAN.for_data(x, **TINY, augment=False)

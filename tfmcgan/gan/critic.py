@@ -52,6 +52,7 @@ class Critic(keras.Model):
     ) -> None:
         super().__init__(**{"name": "critic", "dtype": "float32", **options})
         config = config or ChainConfig.resolve(shape)
+        self._half = network is None and config.precision != "float32"
         self.network = (
             _network(shape, config, Builder(seed, config.precision)) if network is None else network
         )
@@ -62,3 +63,14 @@ class Critic(keras.Model):
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         return tf.reshape(tf.cast(self.network(x, training=training), tf.float32), [-1])
+
+    def in_float32(self, x: tf.Tensor) -> tf.Tensor:
+        """Training scores for the penalty, whose small second derivatives half precision would lose."""
+        policies = {layer: layer.dtype_policy for layer in self.network.layers if self._half}
+        try:
+            for layer in policies:
+                layer.dtype_policy = "float32"
+            return self(x, training=True)
+        finally:
+            for layer, policy in policies.items():
+                layer.dtype_policy = policy

@@ -231,6 +231,7 @@ class ChainGAN(keras.Model):
             noise.row_seeds(penalty_seed, config.penalty_rows),
             penalty_weight=config.penalty_weight,
             slope=config.penalty_slope,
+            precise_critic=self.critic.in_float32,
         )
 
     def _update(self, real: tf.Tensor, seed: Seed, operator_too: bool) -> Objective:

@@ -78,10 +78,20 @@ def gradient_penalty(critic: Score, real: tf.Tensor, fake: tf.Tensor, seed: Seed
 
 
 def objective(
-    critic: Score, real: tf.Tensor, fake: tf.Tensor, seed: Seed, *, penalty_weight: float, slope: float
+    critic: Score,
+    real: tf.Tensor,
+    fake: tf.Tensor,
+    seed: Seed,
+    *,
+    penalty_weight: float,
+    slope: float,
+    precise_critic: Score | None = None,
 ) -> Objective:
-    """Score `fake` against `real`. The kinds of fake weigh in by their numbers of rows."""
+    """Score `fake` against `real`. The kinds of fake weigh in by their numbers of rows.
+
+    The penalty is taken on `precise_critic`, the same function in a higher precision, if there is one.
+    """
     scores = critic(tf.concat([real, fake], 0))
     wasserstein = tf.reduce_mean(scores[: -fake.shape[0]]) - tf.reduce_mean(scores[-fake.shape[0] :])
-    penalty = gradient_penalty(critic, real, fake, seed, slope)
+    penalty = gradient_penalty(precise_critic or critic, real, fake, seed, slope)
     return Objective(wasserstein, penalty, penalty_weight * penalty - wasserstein)
