@@ -64,7 +64,7 @@ def exported(function, arguments):
 
 
 def write(folder, model, programs):
-    """Store the programs, and the variables that they share. The model then holds what a `Job` starts with."""
+    """Store the programs and their shared variables. The model then holds what a `Job` starts with."""
     folder.mkdir(parents=True)
     variables, inputs = [], {}
     for name, (function, arguments) in programs.items():

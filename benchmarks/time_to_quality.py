@@ -1,10 +1,14 @@
 """Distance against training time on MNIST, for both recipes and a standard WGAN-GP.
 
 python benchmarks/time_to_quality.py [--minutes 30] [--fast_minutes 3] [--out docs/time-to-quality.png]
+
+Each finished curve is kept in --runs, so the command can be stopped and started again.
 """
 
 import argparse
+import json
 import time
+from pathlib import Path
 
 from tfmcgan.cli.startup import start_tensorflow
 
@@ -18,6 +22,7 @@ from wgan_baseline import WGAN  # noqa: E402
 from tfmcgan import ChainGAN, load_data  # noqa: E402
 from tfmcgan.callbacks import Anneal  # noqa: E402
 from tfmcgan.evaluation.yardstick import Yardstick  # noqa: E402
+from tfmcgan.files import atomic  # noqa: E402
 
 SAMPLES, STEPS, POINTS = 2000, 20, 7
 
@@ -25,31 +30,32 @@ SAMPLES, STEPS, POINTS = 2000, 20, 7
 class Curve(keras.callbacks.Callback):
     """Measure at times that rise by halves, with the clock stopped. Compiling counts as training."""
 
-    def __init__(self, minutes, measure, anneal):
+    def __init__(self, minutes, measure, anneal, clock):
         super().__init__()
+        self.clock = clock
         self.budget, self.measure, self.anneal, self.points = 60 * minutes, measure, anneal, []
         self.due = [self.budget / 1.5**halves for halves in reversed(range(POINTS))]
 
     def on_train_begin(self, logs=None):
-        self.began = time.perf_counter()
+        self.began = self.clock()
 
     def on_train_batch_end(self, batch, logs=None):
-        spent = time.perf_counter() - self.began
+        spent = self.clock() - self.began
         if self.anneal and batch % 10 == 0:
             self.anneal.set_progress(spent / self.budget)
         if spent >= self.due[0]:
             self.points.append((spent / 60, self.measure()))
             self.due = [due for due in self.due if due > spent]
             self.model.stop_training = not self.due
-            self.began = time.perf_counter() - spent
+            self.began = self.clock() - spent
 
 
-def curve(model, draw, minutes, yardstick):
+def curve(model, draw, minutes, yardstick, clock):
     model.compile()
     anneal = Anneal() if isinstance(model, ChainGAN) and model.config.anneal else None
     if anneal:
         anneal.set_model(model)
-    measured = Curve(minutes, lambda: yardstick.distance(yardstick.look(draw()).features), anneal)
+    measured = Curve(minutes, lambda: yardstick.distance(yardstick.look(draw()).features), anneal, clock)
     batches = yardstick.data.stream(model.batch_size)
     model.fit(batches, steps_per_epoch=10**9, callbacks=[measured], shuffle=False, verbose=0)
     return measured.points
@@ -60,20 +66,38 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--fast_minutes", type=float, default=3)
     parser.add_argument("--out", default="docs/time-to-quality.png")
+    parser.add_argument("--runs", type=Path, default=Path("runs/time-to-quality"))
+    parser.add_argument("--cpu_time", action="store_true", help="for a single core that is shared")
     given = parser.parse_args()
-    yardstick = Yardstick(load_data("mnist"))
+    yardstick, clock = (
+        Yardstick(load_data("mnist")),
+        time.process_time if given.cpu_time else time.perf_counter,
+    )
+
+    def baseline(minutes):
+        model = WGAN()
+        return curve(model, lambda: model.draw(SAMPLES).numpy(), minutes, yardstick, clock)
 
     def chain(minutes, **settings):
         model = ChainGAN.for_data(yardstick.data, **settings)
-        return curve(model, lambda: model.operator.sample(SAMPLES, STEPS), minutes, yardstick)
+        return curve(model, lambda: model.operator.sample(SAMPLES, STEPS), minutes, yardstick, clock)
 
-    baseline = WGAN()
-    curves = {
-        "WGAN-GP": curve(baseline, lambda: baseline.draw(SAMPLES).numpy(), given.minutes, yardstick),
-        "paper, mlp": chain(given.fast_minutes, arch="mlp", recipe="paper"),
-        "fast, mlp": chain(given.fast_minutes, arch="mlp"),
-        "fast, dcgan": chain(given.fast_minutes, arch="dcgan"),
-    }
+    def kept(name, train, minutes, **settings):
+        file = given.runs / f"{name}, {minutes:g} minutes.json"
+        if not file.exists():
+            given.runs.mkdir(parents=True, exist_ok=True)
+            with atomic(file) as draft:
+                draft.write_text(json.dumps(train(minutes, **settings)))
+        return name, json.loads(file.read_text())
+
+    curves = dict(
+        [
+            kept("WGAN-GP", baseline, given.minutes),
+            kept("paper, mlp", chain, given.fast_minutes, arch="mlp", recipe="paper"),
+            kept("fast, mlp", chain, given.fast_minutes, arch="mlp"),
+            kept("fast, dcgan", chain, given.fast_minutes, arch="dcgan"),
+        ]
+    )
     goal = curves["WGAN-GP"][-1][1]
     figure = Figure(figsize=(6, 3.6), layout="constrained")
     axes = figure.subplots()

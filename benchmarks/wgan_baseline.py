@@ -36,7 +36,8 @@ class WGAN(keras.Model):
         self.built = True
 
     def compile(self):
-        super().compile(keras.optimizers.Adam(2e-4, 0.5, 0.9), jit_compile=True)
+        # On a CPU, a plain graph runs these convolutions faster than XLA does.
+        super().compile(keras.optimizers.Adam(2e-4, 0.5, 0.9), jit_compile=False)
         self.critic_optimizer = keras.optimizers.Adam(2e-4, 0.5, 0.9)
 
     def draw(self, n, training=False):

@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 from scipy import stats
 
-from tfmcgan.exact.diagnostics import arviz
+from tfmcgan import load
+from tfmcgan.lazy import arviz
 
 # Far from the start, on scales a million apart, and undefined beyond 2.5 sd on either side.
 MODEL = """
@@ -28,7 +29,7 @@ def test_a_users_density_is_sampled_summarised_and_drawn(command):
     Path("model.py").write_text(MODEL)
     result = command(
         *("mcmc", "--target", "model.py:log_prob", "--dim", 2, "--chains", 512, "--draws", 400),
-        *("--out", "draws.nc", "--traces", "traces.png", "--pairs", "pairs.svg"),
+        *("--out", "draws.nc", "--traces", "traces.png", "--pairs", "pairs.svg", "--export", "served"),
     )
     assert result.returncode == 0, result.stderr
     data = arviz().from_netcdf("draws.nc")
@@ -47,6 +48,7 @@ def test_a_users_density_is_sampled_summarised_and_drawn(command):
     assert f"acceptance {data.sample_stats['accepted'].mean():.3f}" in result.stdout
     assert np.asarray(Image.open("traces.png")).std() > 0
     assert "<svg" in Path("pairs.svg").read_text()
+    assert stats.kstest(load("served").sample(500, 5)[:, 0], stats.norm(300, 100).cdf).pvalue > 1e-4
 
 
 def test_chains_that_have_not_mixed_fail_but_keep_their_draws(refused):

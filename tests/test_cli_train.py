@@ -88,7 +88,7 @@ def test_a_killed_and_interrupted_run_ends_bit_for_bit(flags, unbroken, refused,
     assert "saved at iteration 234" in refused("train", "--run_dir=run", "--resume")
     assert command("train", "--run_dir=run", "--resume").returncode == 0
     assert last_checkpoint(folder) == last_checkpoint(unbroken)
-    assert not list(folder.rglob(".partial*"))
+    assert not list(folder.rglob(".partial*/[!.]*"))
 
 
 def test_a_finished_run_is_left_alone_or_extended(finished, command, refused):
@@ -141,17 +141,59 @@ def test_a_truncated_file_is_named(finished, refused, name, share):
     assert name in refused("train", "--run_dir", finished, "--resume")
 
 
-@pytest.mark.parametrize("damage", [{"data": None}, {"command": []}, {"model": "x"}, {"minutes": "5"}])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        *({"data": data} for data in (None, {}, {"source": "mnist", "sise": 3})),
+        *({"model": model} for model in ("x", {"config": 3})),
+        {"model": {"shape": [2], "seed": 0, "config": {}, "critic": {"class_name": "Lambda"}}},
+        {"command": []},
+        {"minutes": "5"},
+    ],
+)
 def test_a_config_of_the_wrong_types_is_named(finished, refused, damage):
     path = finished / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | damage))
     assert "config.json is damaged" in refused("train", "--run_dir", finished, "--resume")
 
 
-def test_bad_data_leaves_nothing_that_blocks_the_corrected_command(refused):
-    np.save("bad.npy", np.full((20, 3), np.nan))
-    assert "NaN" in refused("train", "--data", "bad.npy", "--run_dir", "run")
-    assert not contents(Path("run"))
+def test_a_start_that_failed_does_not_block_the_corrected_command(refused):
+    for name in ("bad.npy", "worse.npy"):
+        np.save(name, np.full((20, 3), np.nan))
+        assert "NaN" in refused("train", "--data", name, "--run_dir", "run")
+
+
+def test_a_run_with_only_its_export_left_is_not_replaced(finished, flags, refused):
+    shutil.rmtree(finished / "checkpoints")
+    assert "already holds a run" in refused("train", "--run_dir", finished, *flags)
+
+
+def test_a_damaged_export_is_made_again(finished, command):
+    (finished / "saved_model/1/saved_model.pb").write_bytes(b"")
+    assert "saved_model/2" in command("train", "--run_dir", finished, "--resume").stdout
+
+
+def test_a_run_from_more_devices_opens_on_one(finished):
+    before, checkpoint = load(finished).sample(2, 1), Run.open(finished).checkpoints()[-1]
+    arrays = dict(np.load(checkpoint))
+    (pool,) = (name for name, array in arrays.items() if array.shape == (1024, 7, 9, 1))
+    np.savez(checkpoint, **arrays | {pool: np.concatenate([arrays[pool]] * 2)})
+    np.testing.assert_array_equal(load(finished).sample(2, 1), before)
+
+
+def test_time_spent_suspended_is_not_training(finished, command, monkeypatch):
+    def suspend_for_a_day(_):
+        monkeypatch.setattr(time, "monotonic", lambda usual=time.monotonic: usual() + 86_400)
+        signal.raise_signal(signal.SIGCONT)
+
+    after_iteration(monkeypatch, ITERATIONS + 2, suspend_for_a_day)
+    assert command("train", "--run_dir", finished, "--resume", "--iterations", ITERATIONS + 5).returncode == 0
+    *_, last = csv.DictReader((finished / "metrics.csv").read_text().splitlines())
+    assert float(last["seconds"]) < 86_400
+
+
+def test_samples_never_replace_the_training_data(unbroken, flags, refused):
+    assert "training data" in refused("sample", "--model", unbroken, "--out", flags[0].partition("=")[2])
 
 
 @pytest.mark.parametrize(

@@ -202,6 +202,13 @@ def test_train_and_test_folders_are_splits_and_not_classes(folder):
     assert (shades(data.test), data.test.labels.tolist()) == ([0], [1])
 
 
+def test_a_stray_picture_does_not_bring_the_test_set_into_training(folder):
+    for level, name in enumerate(["cover.png", "extra/a.png", "test/a.png", "train/a.png"]):
+        save(folder / name, shade(level))
+    data = load_data(folder)
+    assert (shades(data), shades(data.test)) == ([3], [2])
+
+
 def test_what_is_left_out_is_reported_and_link_loops_end(folder):
     save(folder / "a.png", shade(1))
     save(folder / "cats/b.png", shade(2))

@@ -225,6 +225,15 @@ def test_tfp_runs_it(untrained):
     assert p_value(x[-1].numpy()) > 1e-4
 
 
+def test_other_numbers_of_chains_share_a_compiled_program(trained):
+    trained.sample(4, chains=32)
+    traced = trained._block.experimental_get_tracing_count()
+    for chains in (17, 100):
+        values = trained.sample(30, chains).values
+        assert len(np.unique(values[:, -1, 0])) == chains
+    assert trained._block.experimental_get_tracing_count() == traced
+
+
 def test_misuse_is_named(untrained):
     with pytest.raises(UserError, match="call fit"):
         untrained.sample()

@@ -144,6 +144,23 @@ def test_a_truncated_or_missing_file_gets_one_line(version, refused, name, kept)
     assert any(words in line for words in ("damaged", "incomplete", "has no"))
 
 
+def test_a_truncated_fingerprint_gets_one_line(version, refused):
+    (version / "fingerprint.pb").write_bytes((version / "fingerprint.pb").read_bytes()[:5])
+    assert "damaged" in refused("sample", "--model", "net", "--out", "x.npy")
+
+
+def test_an_older_version_does_not_stand_in_for_a_damaged_one(version):
+    (version.parent / "9").mkdir()
+    with pytest.raises(UserError, match="9 is incomplete"):
+        tfmcgan.load(version.parent)
+
+
+@pytest.mark.parametrize("data", ["x", {"source": "private.npy"}, {"source": "mnist", "data_dir": "."}])
+def test_an_export_cannot_point_at_local_data(version, data):
+    (version / locations.EXPORT_NOTE).write_text(json.dumps({"format": 1, "data": data}))
+    assert tfmcgan.load(version).data_options is None
+
+
 def test_a_newer_format_asks_for_an_upgrade(version):
     (version / locations.EXPORT_NOTE).write_text(json.dumps({"format": 2}))
     with pytest.raises(UserError, match="upgrade tfmcgan"):
@@ -157,7 +174,7 @@ def test_a_newer_format_asks_for_an_upgrade(version):
         (["--model", "nett", "--out", "copy"], "no model at nett"),
         (["--model", ".", "--out", "copy"], "neither a run folder nor a SavedModel"),
         (["--model", "net", "--out", "net/1"], "is one version"),
-        (["--model", "net", "--out", "net/1/saved_model.pb/copy"], "cannot export"),
+        (["--model", "net", "--out", "net/1/saved_model.pb/copy"], "is a file"),
     ],
 )
 def test_bad_export_flags_get_one_line(version, refused, flags, message):

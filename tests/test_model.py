@@ -1,6 +1,7 @@
 """ChainGAN under `fit`."""
 
 import csv
+import math
 
 import keras
 import numpy as np
@@ -227,10 +228,9 @@ def test_an_array_is_scaled_for_fit_as_for_the_model(images):
     def trained(x):
         model = ChainGAN.for_data(x, **TINY, augment=False)
         model.compile(run_eagerly=True)
-        loss = model.fit(x, batch_size=64, validation_data=(x, None), shuffle=False, verbose=0).history[
-            "val_loss"
-        ]
-        return np.append(values(model.weights), loss)
+        loss = model.fit(x, validation_data=(x, None), shuffle=False, verbose=0).history["val_loss"]
+        assert model.optimizer.iterations.numpy() == math.ceil(len(x) / model.batch_size)
+        return np.append(values(model.weights), [*loss, model.evaluate(x, verbose=0)])
 
     np.testing.assert_array_equal(trained(images.values / 127.5 - 1), trained(images.values))
 

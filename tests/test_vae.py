@@ -45,7 +45,7 @@ def test_convolutions_fit_any_image_size_and_every_weight_learns(tmp_path):
     model = HamiltonianVAE.for_data(data, arch="conv", latent=2, hidden=4, leapfrog_steps=1)
     model.compile(run_eagerly=True)
     before = [weight.numpy() for weight in model.trainable_weights]
-    model.fit(data.batches(3), shuffle=False, verbose=0)
+    model.fit(data.values, batch_size=3, verbose=0)
     assert all((old != new.numpy()).any() for old, new in zip(before, model.trainable_weights, strict=True))
 
     model.save(tmp_path / "vae.keras")

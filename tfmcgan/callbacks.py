@@ -1,5 +1,6 @@
 """Keras callbacks for chains."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,13 @@ from tfmcgan.loading import Generator, load
 from tfmcgan.sampling import Chain
 
 _CONSTANT_SHARE = 0.2
+_VALUES_DRAWN = 5_000_000
 
 
 def draw_chains(chain: Chain, seed: int = 0) -> Image.Image:
-    """The same 100 chains from π⁰ at the steps that the paper shows. Vectors get 1,000."""
-    n = 100 if len(chain.shape) == 3 else 1000
+    """The same 100 chains from π⁰ at the steps that the paper shows. Large images get fewer."""
+    side = max(1, min(10, math.isqrt(_VALUES_DRAWN // math.prod(chain.shape))))
+    n = side**2 if len(chain.shape) == 3 else 1000
     if isinstance(chain, Generator):
         return pictures.picture(chain.sample(n, seed=seed))
     return pictures.side_by_side(pictures.frames(chain.trace(n, pictures.SHOWN_STEPS, seed)))

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import logging
 import math
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +14,7 @@ import tensorflow as tf
 from keras import layers
 
 from tfmcgan.data import Data
+from tfmcgan.errors import DAMAGED_ARRAY
 from tfmcgan.features import in_blocks, working_size
 from tfmcgan.files import atomic
 from tfmcgan.holdout import Part, split
@@ -104,7 +104,7 @@ class Classifier:
         try:
             with np.load(cached, allow_pickle=False) as weights:
                 network.set_weights(list(weights.values()))
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        except (OSError, *DAMAGED_ARRAY):
             _log.info("training a classifier of %s, once for this data", data.source)
             _train(network, reference)
             # A read-only home costs only the time to train again.

@@ -1,8 +1,27 @@
 """The one error that the command line reports without a traceback."""
 
+import tokenize
+import zipfile
+import zlib
+
+DAMAGED_ARRAY = (
+    ValueError,
+    EOFError,
+    SyntaxError,
+    RuntimeError,
+    tokenize.TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+"""What NumPy raises on a .npy or an .npz that is cut short or corrupt."""
+
 
 class UserError(ValueError):
     """Something the user can put right. The message is one line that names the cause."""
+
+
+class DiskFullError(UserError, OSError):
+    """A write ran out of space, and its file is as it was."""
 
 
 def tensorflow_cause(error: Exception) -> str:

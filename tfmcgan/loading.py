@@ -59,8 +59,15 @@ def load(model: Any) -> Chain:
         restored = run.restore_model()
         return _as_chain(restored.serving_signatures(), restored, path.resolve().name, run.config.data)
     note = read_versioned(path / EXPORT_NOTE, EXPORT_FORMAT)
+    # An export comes from anyone, so it may not point `evaluate` at this machine's files.
+    data = note.get("data")
+    public = (
+        isinstance(data, dict) and data.get("source") == "mnist" and set(data) <= {"source", "image_size"}
+    )
     module = open_saved_model(path)
-    return _as_chain(dict(module.functions), module, "/".join(path.resolve().parts[-2:]), note.get("data"))
+    return _as_chain(
+        dict(module.functions), module, "/".join(path.resolve().parts[-2:]), data if public else None
+    )
 
 
 def _as_chain(functions: dict[str, Any], owner: Any, name: str, data_options: Any) -> Chain:

@@ -2,11 +2,10 @@
 
 import os
 import re
-import tempfile
 from pathlib import Path
 
 from tfmcgan.errors import UserError
-from tfmcgan.files import user_path
+from tfmcgan.files import check_writable, user_path
 
 RUN_CONFIG = "config.json"
 GRAPH = "saved_model.pb"
@@ -23,13 +22,15 @@ def versions(folder: Path) -> dict[int, Path]:
 def _model_in(path: Path) -> Path | None:
     if (path / RUN_CONFIG).is_file() and not (path / GRAPH).is_file():
         return path
-    exports = [version for _, version in sorted(versions(path).items(), reverse=True)]
-    for export in [path, *exports]:
-        if (export / GRAPH).is_file():
-            if not (export / EXPORT_NOTE).is_file():
-                raise UserError(f"{export} is incomplete, or not from tfmcgan: it has no {EXPORT_NOTE}")
-            return export
-    return None
+    stored = {} if (path / GRAPH).is_file() else versions(path)
+    # An older version must not stand in for a damaged newest one.
+    export = stored[max(stored)] if any((one / GRAPH).is_file() for one in stored.values()) else path
+    if export == path and not (path / GRAPH).is_file():
+        return None
+    for needed in (GRAPH, EXPORT_NOTE):
+        if not (export / needed).is_file():
+            raise UserError(f"{export} is incomplete, or not from tfmcgan: it has no {needed}")
+    return export
 
 
 def locate(model: str | os.PathLike) -> Path:
@@ -55,10 +56,6 @@ def check_export_folder(folder: str | os.PathLike) -> Path:
     if (path / GRAPH).exists():
         raise UserError(f"{path} is one version of a model; export to the folder that holds the versions")
     if (path / RUN_CONFIG).exists():
-        raise UserError(f"{path} is a run folder; export to a folder of its own, such as saved_models/NAME")
-    nearest = next(above for above in [path, *path.absolute().parents] if above.exists())
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise UserError(f"cannot export to {path}: {nearest}: {error.strerror}") from error
+        raise UserError(f"{path} is a run folder; export to a folder of its own, such as exports/NAME")
+    check_writable(path)
     return path

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tfmcgan.errors import UserError
-from tfmcgan.files import check_output, user_path
+from tfmcgan.files import check_output, check_writable, user_path
 
 METRICS, PAGE = "metrics.json", "report.html"
 FORMAT = 1
@@ -14,11 +14,8 @@ GENERATOR = "tfmcgan evaluate"
 def check_folder(folder: str | Path) -> Path:
     """Refuse a folder that cannot be written, or in which somebody else's file would be replaced."""
     folder = user_path(folder)
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not existing.is_dir():
-        raise UserError(f"cannot write to {folder}: {existing} is a file")
-    if existing != folder:
-        check_output(existing / METRICS, ".json")
+    check_writable(folder)
+    if not folder.exists():
         return folder
     for path in (folder / METRICS, folder / PAGE):
         if check_output(path, path.suffix).exists():

@@ -3,8 +3,6 @@
 import dataclasses
 import importlib
 import json
-import shutil
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,8 +12,8 @@ from typing import Any
 import filelock
 import numpy as np
 
-from tfmcgan.errors import UserError, first_line
-from tfmcgan.files import PARTIAL_PREFIX, atomic
+from tfmcgan.errors import DAMAGED_ARRAY, UserError, first_line
+from tfmcgan.files import atomic, sweep
 from tfmcgan.formats import read_versioned, write_versioned
 from tfmcgan.locations import RUN_CONFIG
 
@@ -23,6 +21,7 @@ RUN_FORMAT = 1
 _MODELS = {"train": ("gan.model", "ChainGAN"), "vae": ("vi.vae", "HamiltonianVAE")}
 _LOCK = ".lock"
 _KEPT_CHECKPOINTS = 2
+_BEFORE_ANY_WORK = {RUN_CONFIG, "checkpoints", "metrics.csv", "tensorboard"}
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,19 @@ class RunConfig:
         for name, kind in kinds.items():
             if not isinstance(getattr(self, name), kind):
                 raise TypeError(f"{name} cannot be {getattr(self, name)!r}")
+        _check_fields("data", self.data, {"source": str}, {"data_dir": str, "image_size": list})
+        if self.model is not None:
+            # Nothing else, such as a network for Keras to deserialise, may come in through this file.
+            _check_fields("model", self.model, {"shape": list, "seed": int, "config": dict}, {})
+
+
+def _check_fields(
+    name: str, given: dict[str, Any], needed: dict[str, type], optional: dict[str, type]
+) -> None:
+    kinds = needed | optional
+    for key in [*given, *needed]:
+        if key not in kinds or not isinstance(given.get(key), kinds[key]):
+            raise TypeError(f"{name} cannot have {key} {given.get(key)!r}")
 
 
 @dataclass
@@ -97,9 +109,14 @@ class Run:
             return
 
         def refuse_if_used() -> None:
-            if (folder / RUN_CONFIG).exists():
-                raise UserError(f"{folder} already holds a run: add --resume, or choose another --run_dir")
-            if any(not path.name.startswith(".") for path in folder.iterdir()):
+            names = {path.name for path in folder.glob("[!.]*")}
+            if RUN_CONFIG in names:
+                # One that stopped before its first checkpoint holds no work, and must not block a new try.
+                if cls.open(folder).checkpoints() or names - _BEFORE_ANY_WORK:
+                    raise UserError(
+                        f"{folder} already holds a run: add --resume, or choose another --run_dir"
+                    )
+            elif names:
                 raise UserError(f"{folder} is not empty: choose a new --run_dir")
 
         if folder.is_file():
@@ -110,13 +127,7 @@ class Run:
             refuse_if_used()
             run = cls(folder, config, writes=True)
             run.update()
-            try:
-                yield run
-            except UserError:
-                # Bad data must not leave a run behind that blocks the corrected command.
-                if run.config.model is None:
-                    (folder / RUN_CONFIG).unlink()
-                raise
+            yield run
 
     @classmethod
     @contextmanager
@@ -126,8 +137,8 @@ class Run:
             yield unlocked
             return
         with _locked(folder):
-            for leftover in list(folder.rglob(PARTIAL_PREFIX + "*")):
-                shutil.rmtree(leftover)
+            for place in [folder, *folder.glob("*/")]:
+                sweep(place)
             yield cls(folder, cls.open(folder).config, writes=True)
 
     def update(self, **changes: Any) -> None:
@@ -164,16 +175,18 @@ class Run:
             try:
                 arrays = np.load(file, allow_pickle=False)
                 for name, variable in _variables(model).items():
-                    variable.assign(arrays[name])
+                    # The pool of chains grows with the number of devices, which may have changed.
+                    fits = variable is not getattr(model, "pool", None)
+                    variable.assign(arrays[name] if fits else np.resize(arrays[name], variable.shape))
                 return Progress(**json.loads(arrays["progress"].item()))
-            except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
+            except (KeyError, OSError, *DAMAGED_ARRAY) as error:
                 advice = "; delete it to use the one before" if len(checkpoints) > 1 else ""
                 raise UserError(f"{checkpoints[-1]} is damaged{advice}") from error
 
     def rebuild_model(self) -> Any:
         try:
             return self.model_class.from_config(self.config.model)
-        except (TypeError, KeyError) as error:
+        except (TypeError, ValueError) as error:
             raise UserError(f"{self.folder / RUN_CONFIG} is damaged: {first_line(error)}") from error
 
     def restore_model(self) -> Any:
@@ -186,7 +199,7 @@ class Run:
 
 def diverged(progress: Progress) -> UserError:
     return UserError(
-        f"training diverged to NaN at iteration {progress.iteration}; the last good checkpoint is kept. "
+        f"training diverged to NaN at iteration {progress.iteration}, and any earlier checkpoint is kept. "
         "Start again with a lower --learning_rate"
     )
 

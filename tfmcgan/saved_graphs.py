@@ -58,6 +58,9 @@ def beyond_arithmetic(path: Path) -> str:
 def open_saved_model(path: Path) -> Any:
     try:
         if not (found := beyond_arithmetic(path)):
+            # Loading would print a traceback for this file, and carry on.
+            if (path / "fingerprint.pb").exists():
+                tf.saved_model.experimental.read_fingerprint(str(path))
             return tf.saved_model.load(path)
     # TensorFlow reports a cut-off file through many unrelated types.
     except Exception as error:

@@ -9,17 +9,15 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfmcgan.errors import UserError, first_line
 from tfmcgan.leapfrog import locate
-from tfmcgan.problems import PROBLEMS
+from tfmcgan.problems import PROBLEMS, LogProb
 from tfmcgan.target_names import MAX_DIM, parse_target_name
-
-LogProb: TypeAlias = Callable[[tf.Tensor], tf.Tensor]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

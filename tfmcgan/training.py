@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +104,14 @@ class _Supervisor(keras.callbacks.Callback):
                 raise KeyboardInterrupt
             self.signalled = True
 
-        handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        def carry_on(*_: Any) -> None:
+            # Time spent suspended, as by Ctrl-Z, is not training.
+            self._began = time.monotonic() - self.progress.seconds
+
+        wanted = {"SIGINT": stop, "SIGTERM": stop, "SIGCONT": carry_on}
+        handlers = {
+            sign: signal.signal(sign, wanted[sign.name]) for sign in signal.Signals if sign.name in wanted
+        }
         try:
             yield
         finally:
@@ -163,6 +170,16 @@ def _fit(run: Run, model: Any, data: Data, progress: Progress, anneal: Anneal | 
         )
 
 
+def _current_export(run: Run) -> Path | None:
+    """The newest export, if it came after the last checkpoint and still opens."""
+    exports = versions(run.folder / EXPORTS)
+    if exports and (newest := exports[max(exports)]).stat().st_mtime >= run.checkpoints()[-1].stat().st_mtime:
+        with suppress(UserError):
+            load(newest)
+            return newest
+    return None
+
+
 def train(run: Run, data: Data, strategy: Any = None) -> tuple[Any, Progress, Path | None]:
     """Train until the run's budget is spent. Returns the model, how far it got, and its export."""
     with (strategy or cluster.strategy()).scope():
@@ -190,10 +207,7 @@ def train(run: Run, data: Data, strategy: Any = None) -> tuple[Any, Progress, Pa
     # Read back without the strategy, so that the export is the same from any number of devices.
     model = run.restore_model()
     model.data_options = run.config.data
+    newest = _current_export(run) or export(model, run.folder / EXPORTS)
     with atomic(run.folder / PICTURE) as draft:
         draw_chains(load(model)).save(draft)
-    exports = versions(run.folder / EXPORTS)
-    newest = exports[max(exports)] if exports else None
-    if newest is None or newest.stat().st_mtime < run.checkpoints()[-1].stat().st_mtime:
-        newest = export(model, run.folder / EXPORTS)
     return model, progress, newest

@@ -25,9 +25,12 @@ def define(flags: absl_flags.FlagValues, default: str | None = "mnist") -> None:
     )
 
 
-def options(flags: absl_flags.FlagValues) -> dict[str, Any]:
-    """Keyword arguments for `load_data`, fit for JSON and valid from any working folder."""
-    source = flags.data
+def options(flags: absl_flags.FlagValues, stored: str | None = None) -> dict[str, Any]:
+    """Keyword arguments for `load_data`, fit for JSON and valid from any working folder.
+
+    A `stored` source takes the place of the default one.
+    """
+    source = stored if stored and not flags["data"].present else flags.data
     if source == "":
         raise UserError("--data is empty")
     if source not in (None, "mnist") and not source.startswith("tfds:"):

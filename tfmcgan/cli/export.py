@@ -8,7 +8,7 @@ from tfmcgan.locations import check_export_folder
 
 
 def define(flags: absl_flags.FlagValues) -> None:
-    model_flags.define(flags, out="the folder of versions, such as saved_models/NAME")
+    model_flags.define(flags, out="the folder of versions, such as exports/NAME")
 
 
 def run(flags: absl_flags.FlagValues) -> None:

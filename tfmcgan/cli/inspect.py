@@ -10,8 +10,7 @@ from absl import flags as absl_flags
 
 from tfmcgan.cli import data_flags
 from tfmcgan.cli.startup import start_tensorflow
-from tfmcgan.errors import UserError
-from tfmcgan.files import atomic, check_output
+from tfmcgan.files import atomic, check_apart, check_output
 
 if TYPE_CHECKING:
     from tfmcgan.data import Data
@@ -29,15 +28,6 @@ def define(flags: absl_flags.FlagValues) -> None:
         "FILE.npy for every example as float32 in file-name order, or FILE.png for a selection",
         flag_values=flags,
     )
-
-
-def _check_apart(out: Path, source: str) -> None:
-    if source == "mnist":
-        return
-    if out.resolve() == Path(source).resolve():
-        raise UserError(f"--out {out} would overwrite the data")
-    if out.suffix.lower() == ".png" and out.resolve().is_relative_to(Path(source).resolve()):
-        raise UserError(f"--out {out} would become one of the pictures in {source}; write it elsewhere")
 
 
 def _classes(data: "Data") -> str:
@@ -85,7 +75,7 @@ def run(flags: absl_flags.FlagValues) -> None:
     options = data_flags.options(flags)
     out = None if flags.out is None else check_output(flags.out, ".npy", ".png")
     if out:
-        _check_apart(out, options["source"])
+        check_apart(out, options["source"])
     if options["source"].startswith("tfds:"):
         start_tensorflow()
     from tfmcgan.data import load_data

@@ -13,7 +13,7 @@ from absl import flags as absl_flags
 from tfmcgan.cli import target_flags
 from tfmcgan.errors import UserError
 from tfmcgan.exact import limits
-from tfmcgan.files import check_output
+from tfmcgan.files import FIGURE_SUFFIXES, check_output, save_figure
 
 
 def define(flags: absl_flags.FlagValues) -> None:
@@ -36,7 +36,7 @@ def run(flags: absl_flags.FlagValues) -> None:
         raise UserError("give --out FILE.npy or --out FILE.nc")
     out = check_output(flags.out, *limits.DRAWS_SUFFIXES)
     plots = {
-        kind: check_output(name, *limits.FIGURE_SUFFIXES)
+        kind: check_output(name, *FIGURE_SUFFIXES)
         for kind, name in {"traces": flags.traces, "pairs": flags.pairs}.items()
         if name
     }
@@ -64,10 +64,11 @@ def run(flags: absl_flags.FlagValues) -> None:
     for kind, path in plots.items():
         from tfmcgan.exact import figures
 
-        figures.save(getattr(figures, kind)(draws), path)
+        save_figure(getattr(figures, kind)(draws), path)
         print(f"wrote {path}")
     if draws.problem:
         raise UserError(
             f"the chains have not mixed: {draws.problem}. The draws are in {out}; ask for more --draws,"
             " or reparameterise"
         )
+    target_flags.export(flags, sampler)

@@ -63,7 +63,8 @@ def _refuse_changes(run: Run, command: str, flags: absl_flags.FlagValues, given:
         raise UserError(f"{run.folder} is a run of `tfmcgan {config.command}`: resume it with that command")
     stored = {"seed": config.seed, **config.data, **config.settings, **(config.model or {}).get("config", {})}
     typed = given | ({"seed": flags.seed} if flags["seed"].present else {})
-    typed |= {name: value for name, value in data_flags.options(flags).items() if name != "source"}
+    if flags.image_size is not None:
+        typed["image_size"] = data_flags.options(flags, config.data["source"])["image_size"]
     for name, value in typed.items():
         # Until the data has been read, a default is not known.
         if stored.get(name) != value and (config.model or name in stored):
@@ -80,9 +81,7 @@ def _opened(command: str, flags: absl_flags.FlagValues, settings: type[Settings]
         with Run.resume(user_path(flags.run_dir), writes=cluster.is_chief()) as run:
             _refuse_changes(run, command, flags, given)
             # The data may have moved. Training checks that it is still the same.
-            data = run.config.data | data_flags.options(flags)
-            if not flags["data"].present:
-                data["source"] = run.config.data["source"]
+            data = run.config.data | data_flags.options(flags, run.config.data["source"])
             chosen = run.config.settings | given
             run.config = dataclasses.replace(run.config, data=data, settings=chosen, **budget)
             yield run

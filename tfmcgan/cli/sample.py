@@ -10,7 +10,7 @@ from absl import flags as absl_flags
 from tfmcgan.cli import model_flags
 from tfmcgan.cli.startup import start_tensorflow
 from tfmcgan.errors import UserError
-from tfmcgan.files import check_output, user_path
+from tfmcgan.files import check_apart, check_output, user_path
 
 if TYPE_CHECKING:
     import numpy as np
@@ -54,8 +54,7 @@ def _check_flags(flags: absl_flags.FlagValues) -> Path:
         path = user_path(given)
         if not given or not path.exists():
             raise UserError(f"--{name} {given}: no such file or folder")
-        if out.exists() and out.samefile(path):
-            raise UserError(f"--out would overwrite --{name} {given}")
+        check_apart(out, str(path.absolute()), f"--{name} {given}")
     return out
 
 
@@ -106,6 +105,7 @@ def run(flags: absl_flags.FlagValues) -> None:
     from tfmcgan.sample_files import Pieces, SampleFile
 
     chain = load(flags.model)
+    check_apart(out, (chain.data_options or {}).get("source"), "the model's training data")
     animated = out.suffix.lower() == ".gif"
     if isinstance(chain, Generator) and (flags.start or flags.thin or animated):
         raise chain.no_chain()

@@ -1,12 +1,13 @@
 """The flags that name a density, shared by `vi` and `mcmc`."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from absl import flags as absl_flags
 
 from tfmcgan.cli.startup import start_tensorflow
 from tfmcgan.errors import UserError
+from tfmcgan.locations import check_export_folder
 from tfmcgan.problems import PROBLEMS
 from tfmcgan.target_names import MAX_DIM, parse_target_name
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def define(flags: absl_flags.FlagValues) -> None:
-    """Add --target, --dim, --start and --seed."""
+    """Add --target, --dim, --start, --seed and --export."""
     absl_flags.DEFINE_string(
         "target",
         None,
@@ -24,7 +25,10 @@ def define(flags: absl_flags.FlagValues) -> None:
         flag_values=flags,
     )
     absl_flags.DEFINE_integer("dim", None, "D, for a function", 1, MAX_DIM, flag_values=flags)
-    absl_flags.DEFINE_list("start", None, "where to start, as X1,X2,…; otherwise at zero", flag_values=flags)
+    absl_flags.DEFINE_list(
+        "start", None, "X1,X2,…, unconstrained; by default zero, or a built-in's own", flag_values=flags
+    )
+    absl_flags.DEFINE_string("export", None, "a folder to take the fit as a SavedModel", flag_values=flags)
     absl_flags.DEFINE_integer(
         "seed", 0, "the same seed gives the same draws", 0, 2**63 - 1, flag_values=flags
     )
@@ -36,6 +40,10 @@ def check(flags: absl_flags.FlagValues) -> None:
         raise UserError(f"give --target: FILE.py:FUNCTION, or one of {', '.join(PROBLEMS)}")
     parse_target_name(flags.target)
     _start(flags)
+    if flags.export == "":
+        raise UserError("--export must name a folder")
+    if flags.export:
+        check_export_folder(flags.export)
 
 
 def load(flags: absl_flags.FlagValues) -> "Target":
@@ -45,6 +53,13 @@ def load(flags: absl_flags.FlagValues) -> "Target":
     from tfmcgan.targets import as_target
 
     return as_target(flags.target, flags.dim, start=_start(flags))
+
+
+def export(flags: absl_flags.FlagValues, model: Any) -> None:
+    if flags.export:
+        from tfmcgan import serving
+
+        print(f"wrote {serving.export(model, flags.export)}")
 
 
 def _start(flags: absl_flags.FlagValues) -> list[float] | None:

@@ -17,8 +17,7 @@ from tqdm import tqdm
 
 from tfmcgan.cli import setting_flags, target_flags
 from tfmcgan.errors import UserError, tensorflow_cause
-from tfmcgan.files import atomic, check_output
-from tfmcgan.locations import check_export_folder
+from tfmcgan.files import FIGURE_SUFFIXES, atomic, check_output, save_figure
 from tfmcgan.vi.config import RUNS, PosteriorConfig, check_runs
 
 
@@ -35,9 +34,6 @@ def define(flags: absl_flags.FlagValues) -> None:
         None,
         "where D is 2, draw the posterior over the density to a .png, .svg or .pdf",
         flag_values=flags,
-    )
-    absl_flags.DEFINE_string(
-        "export", None, "a folder to take the posterior as a SavedModel", flag_values=flags
     )
     setting_flags.define(flags, PosteriorConfig)
 
@@ -66,13 +62,11 @@ def _write(flags: absl_flags.FlagValues, paths: dict[str, Path], model: Any, sum
             np.save(file, summary.resample(flags.draws or flags.runs // 4, flags.seed))
         print(f"wrote {paths['out']}")
     if "plot" in paths:
-        with atomic(paths["plot"]) as draft:
-            model.figure(seed=flags.seed).savefig(draft, dpi=120)
+        save_figure(model.figure(seed=flags.seed), paths["plot"])
         print(f"wrote {paths['plot']}")
-    if "export" in paths:
-        from tfmcgan.serving import export
-
-        print(f"wrote {export(model, paths['export'])}")
+    # A server would switch to the new version at once.
+    if not summary.diverged:
+        target_flags.export(flags, model)
 
 
 def run(flags: absl_flags.FlagValues) -> None:
@@ -81,13 +75,9 @@ def run(flags: absl_flags.FlagValues) -> None:
     config = PosteriorConfig.of(**settings)
     paths = {
         name: check_output(getattr(flags, name), *suffixes)
-        for name, suffixes in {"out": [".npy"], "plot": [".png", ".svg", ".pdf"]}.items()
+        for name, suffixes in {"out": [".npy"], "plot": FIGURE_SUFFIXES}.items()
         if flags[name].value is not None
     }
-    if flags.export == "":
-        raise UserError("--export must name a folder")
-    if flags.export:
-        paths["export"] = check_export_folder(flags.export)
     if flags.draws and flags.out is None:
         raise UserError("--draws goes with --out FILE.npy")
     if flags.draws and flags.draws > flags.runs:

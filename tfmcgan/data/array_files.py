@@ -2,9 +2,6 @@
 
 import math
 import shutil
-import tokenize
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -19,20 +16,11 @@ from tfmcgan.data.dataset import Data
 from tfmcgan.data.labels import HELD_OUT_NAMES, TRAINING_NAMES, labelled, words
 from tfmcgan.data.listing import open_archive
 from tfmcgan.data.sizes import Size
-from tfmcgan.errors import UserError, first_line
+from tfmcgan.errors import DAMAGED_ARRAY, UserError, first_line
 
 SUFFIXES = (".npy", ".npz")
 _DATA_WORDS = {"x", "image", "images", "imgs", "data"}
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets", "class", "classes"}
-_DAMAGE = (
-    ValueError,
-    EOFError,
-    SyntaxError,
-    RuntimeError,
-    tokenize.TokenError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 @contextmanager
@@ -43,7 +31,7 @@ def _reading(name: str) -> Iterator[None]:
         raise
     except OSError as error:
         raise UserError(f"cannot read {name}: {error.strerror}") from error
-    except _DAMAGE as error:
+    except DAMAGED_ARRAY as error:
         raise UserError(f"{name} is damaged, or not a NumPy array: {first_line(error)}") from error
 
 

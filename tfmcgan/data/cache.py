@@ -17,7 +17,7 @@ import numpy as np
 import platformdirs
 from filelock import FileLock
 
-from tfmcgan.errors import UserError
+from tfmcgan.errors import DAMAGED_ARRAY, UserError
 from tfmcgan.files import atomic
 
 FORMAT_VERSION = 1
@@ -83,7 +83,7 @@ def cached(identity: object, state: object, fill: Callable[[Path], object]) -> E
     folder = slot / _digest((FORMAT_VERSION, state))
     with _lock(slot):
         # A missing or damaged entry is made again.
-        with suppress(OSError, ValueError, EOFError):
+        with suppress(OSError, *DAMAGED_ARRAY):
             os.utime(slot)
             return _read(folder)
         shutil.rmtree(slot, ignore_errors=True)

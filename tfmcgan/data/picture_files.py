@@ -152,7 +152,7 @@ def _split(names: list[Name]) -> tuple[Sequence[int], Sequence[int], list[str]]:
     tops = [name[depth] for name in names]
     found = set(tops)
     train, test = first_among(TRAINING_NAMES, found), first_among(HELD_OUT_NAMES, found)
-    if not (train and test and all(top.lower() in (train.lower(), *HELD_OUT_NAMES) for top in found)):
+    if not (train and test):
         return range(len(names)), [], []
     training, held_out = ([index for index, top in enumerate(tops) if top == part] for part in (train, test))
     return training, held_out, [f"training uses only {train}/, and {test}/ is held out"]

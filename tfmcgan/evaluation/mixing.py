@@ -1,7 +1,6 @@
 """How fast a chain forgets where it was."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from tfmcgan import metrics
 from tfmcgan.evaluation.walk import JUDGED_STEP, Runner, Walk
 from tfmcgan.evaluation.yardstick import Yardstick
+from tfmcgan.lazy import arviz
 
 LAGS = 50
 _TRACED_CHAINS, _TRACED_STEPS = 32, 200
@@ -41,15 +41,12 @@ def transitions(runner: Runner, yardstick: Yardstick, count: int) -> dict[str, A
 
 def _effective_samples(traces: np.ndarray) -> float:
     """ArviZ's bulk effective sample size, for the slowest of the leading principal components."""
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        import arviz
-
     flat = traces.reshape(-1, traces.shape[-1]).astype(np.float64)
     variances, axes = np.linalg.eigh(np.cov(flat.T))
     leading = axes[:, variances > 1e-6 * variances[-1]][:, -_COMPONENTS:]
     if not (leading.size and np.ptp(traces, axis=0).any()):
         return 0.0
-    sizes = [arviz.ess((traces @ axis).T) for axis in leading.T]
+    sizes = [arviz().ess((traces @ axis).T) for axis in leading.T]
     return float(np.nan_to_num(sizes).min())
 
 

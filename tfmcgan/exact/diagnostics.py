@@ -1,12 +1,13 @@
 """Whether chains have mixed, by the rank-normalised measures of Vehtari et al. (2021). No TensorFlow."""
 
 import os
-import warnings
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
+
+from tfmcgan.lazy import arviz
 
 
 class Column(NamedTuple):
@@ -17,15 +18,6 @@ class Column(NamedTuple):
     ess: float
     """Bulk effective sample size. Zero if any chain stood still for most of its draws."""
     r_hat: float
-
-
-def arviz() -> Any:
-    """ArviZ, which takes seconds to import, without the notice that it prints on import."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)
-        import arviz
-
-    return arviz
 
 
 def _normal_scores(values: np.ndarray) -> np.ndarray:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tfmcgan.exact.diagnostics import Column, arviz, diagnose
+from tfmcgan.exact.diagnostics import Column, diagnose
 from tfmcgan.exact.limits import DRAWS_SUFFIXES
 from tfmcgan.files import atomic, check_output
+from tfmcgan.lazy import arviz
 
 FORMAT_VERSION = 1
 MAX_R_HAT = 1.01

@@ -1,14 +1,11 @@
 """Trace and pair plots of draws. No TensorFlow."""
 
 import itertools
-from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from tfmcgan.exact.draws import Draws
-from tfmcgan.exact.limits import FIGURE_SUFFIXES
-from tfmcgan.files import atomic, check_output
 
 _MOST_COLUMNS = 6
 _MOST_CHAINS = 4
@@ -70,9 +67,3 @@ def pairs(draws: Draws) -> Figure:
             grid[place, 0].set_ylabel(draws.labels[column], parse_math=False)
     _title(draws, figure)
     return figure
-
-
-def save(figure: Figure, path: str | Path) -> None:
-    """Write a figure in the format that its suffix names."""
-    with atomic(check_output(path, *FIGURE_SUFFIXES)) as draft:
-        figure.savefig(draft, dpi=120)

@@ -6,7 +6,6 @@ CHAINS = 32
 DRAWS = 4000
 SPREAD = 10.0
 DRAWS_SUFFIXES = (".npy", ".nc")
-FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 MAX_DIM = 1000
 """The whitening is a dense matrix, whose cost grows with the cube of the dimension."""

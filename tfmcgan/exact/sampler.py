@@ -28,6 +28,8 @@ from tfmcgan.targets import as_target
 _BATCH = 256
 _BLOCK = 8192
 """Draws in one compiled call, over all chains. A fixed size means that `draws` never forces a compilation."""
+_WIDTHS = (4, limits.CHAINS, PARTICLES)
+"""Chains run in groups of one of these sizes, so that `chains` hardly ever forces one."""
 _WARM_UP = 16
 
 
@@ -203,22 +205,36 @@ class LearnedSampler(keras.Model):
         labels = self.target.labels
         limits.check_size(chains, draws, len(labels))
         generator = np.random.default_rng(seed)
-        x = self.particles.numpy()[np.resize(generator.permutation(PARTICLES), chains)]
         values, accepted = np.empty((chains, draws, len(labels))), np.empty((chains, draws), bool)
+        width = max(width for width in _WIDTHS if width <= max(2 * chains, _WIDTHS[0]))
+        chosen = np.resize(generator.permutation(PARTICLES), (math.ceil(chains / width), width))
         # The particles are typical already. The first steps only part the chains that share one.
-        done = -_WARM_UP * math.ceil(math.log2(1 + chains / PARTICLES))
-        moves = self.moves
-        while done < draws:
-            states, outcome = self.advance(x, generator, moves)
-            x = states[-1]
-            kept = slice(max(0, -done), draws - done)
-            place = slice(max(0, done), max(0, done + len(states)))
-            constrained = self._constrain(states.reshape(-1, x.shape[1])).reshape(len(states), chains, -1)
-            values[:, place], accepted[:, place] = constrained[kept].swapaxes(0, 1), outcome.accepted[kept].T
-            done += len(states)
+        warm_up = _WARM_UP * math.ceil(math.log2(1 + chains / PARTICLES))
+        for group, x in enumerate(self.particles.numpy()[chosen]):
+            rows = slice(group * width, (group + 1) * width)
+            self._fill(values[rows], accepted[rows], x, warm_up, generator)
         # A bijector may hold some values constant, as in the upper half of a Cholesky factor.
         probes = self._constrain(generator.normal(size=(8, self.target.dim)))
         return Draws(values, accepted, labels, structural=(probes == probes[0]).all(0))
+
+    def _fill(
+        self,
+        values: np.ndarray,
+        accepted: np.ndarray,
+        x: np.ndarray,
+        warm_up: int,
+        generator: np.random.Generator,
+    ) -> None:
+        """Run the chains that start at `x`, and keep as many of them as `values` has room for."""
+        (chains, draws), done, moves = accepted.shape, -warm_up, self.moves
+        while done < draws:
+            states, outcome = self.advance(x, generator, moves)
+            x = states[-1]
+            kept = slice(max(0, -done), draws - done), slice(chains)
+            place = slice(max(0, done), max(0, done + len(states)))
+            constrained = self._constrain(states.reshape(-1, x.shape[1])).reshape(*states.shape[:2], -1)
+            values[:, place], accepted[:, place] = constrained[kept].swapaxes(0, 1), outcome.accepted[kept].T
+            done += len(states)
 
     def _constrain(self, x: np.ndarray) -> np.ndarray:
         return np.asarray(self.target.constrain(tf.constant(x)))

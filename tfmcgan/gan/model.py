@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from tfmcgan import noise
 from tfmcgan.chain import Info, run_chain
 from tfmcgan.config import ChainConfig
-from tfmcgan.data import Data, load_data
-from tfmcgan.errors import UserError
+from tfmcgan.data import load_data
+from tfmcgan.fitting import DataModel
 from tfmcgan.gan.augmentation import augment
 from tfmcgan.gan.critic import Critic
 from tfmcgan.gan.layers import batch_statistics
@@ -46,7 +45,7 @@ def _copy(network: Any) -> Any:
 
 
 @keras.saving.register_keras_serializable("tfmcgan")
-class ChainGAN(keras.Model):
+class ChainGAN(DataModel):
     """Equation 3 as a Keras model. Make one with `for_data`, then `compile` and `fit` it.
 
     Attributes:
@@ -99,7 +98,7 @@ class ChainGAN(keras.Model):
         **settings: Any,
     ) -> Self:
         """A model sized and scaled for anything that `load_data` takes. `settings` are of `ChainConfig`."""
-        data = data if isinstance(data, Data) else load_data(data)
+        data = load_data(data)
         config = ChainConfig.resolve(data.shape, len(data), **settings)
         model = cls(data.shape, config, seed, encoder, decoder, critic)
         # Out of Keras's sight, which would wrap the dict in one that JSON cannot write.
@@ -112,7 +111,6 @@ class ChainGAN(keras.Model):
 
     @property
     def batch_size(self) -> int:
-        """The real examples that one iteration uses on one device."""
         return self.config.batch_size * self.config.critic_updates
 
     @property
@@ -147,20 +145,6 @@ class ChainGAN(keras.Model):
         # Loading a checkpoint into an unbuilt optimiser would drop its state.
         both.build([*self.learner.trainable_variables, *self.critic.trainable_variables])
 
-    def fit(self, x: Any = None, *arguments: Any, validation_data: Any = None, **options: Any) -> Any:
-        """Arrays are scaled as `for_data` scales them. A `tf.data.Dataset` gives images in 0..1, or bytes."""
-        x = self._scaled(x)
-        # Keras warns that it cannot shuffle a dataset, unless it is told not to try.
-        options.setdefault("shuffle", not isinstance(x, tf.data.Dataset))
-        return super().fit(x, *arguments, validation_data=self._scaled(validation_data), **options)
-
-    def _scaled(self, x: Any) -> Any:
-        if isinstance(x, tuple | list) and isinstance(x[0], np.ndarray):
-            return self._scaled(x[0])
-        if isinstance(x, Data):
-            return x.batches(self.batch_size, self.seed)
-        return load_data(x).values if self.operator.is_image and isinstance(x, np.ndarray) else x
-
     def call(self, x: tf.Tensor, seed: Seed) -> tf.Tensor:
         return self.operator(x, seed)
 
@@ -171,12 +155,7 @@ class ChainGAN(keras.Model):
         return self.learner.standardise(self.learner.start(seed))
 
     def _real(self, batch: Any) -> tf.Tensor:
-        """A batch in the networks' units, without any labels."""
-        x = tf.convert_to_tensor(keras.utils.unpack_x_y_sample_weight(batch)[0])
-        if tuple(x.shape[1:]) != self.shape and (*x.shape[1:], 1) != self.shape:
-            raise UserError(f"the model is for examples of shape {self.shape}, not {tuple(x.shape[1:])}")
-        unit = 255 if self.learner.is_image and x.dtype.is_integer else 1
-        return self.learner.standardise(tf.reshape(tf.cast(x, tf.float32) / unit, [-1, *self.shape]))
+        return self.learner.standardise(self.examples(batch))
 
     def _fakes(self, real: tf.Tensor, seed: Seed) -> tuple[tf.Tensor, tf.Tensor]:
         """The two kinds of fake in Equation 3, then chains from the pool. Also their `code_error`."""

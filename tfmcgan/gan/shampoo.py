@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+_LONGEST_AXIS = 128
 _STATISTICS_EVERY = 10
 _STATISTICS_DECAY = 0.9
 _DAMPING = 0.03
@@ -52,7 +53,7 @@ def _along(axis: int, matrix: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
 
 @keras.saving.register_keras_serializable("tfmcgan")
 class Shampoo(keras.optimizers.Optimizer):
-    """Decorrelates each gradient along its axes of at most `longest_axis`, and normalises it.
+    """Decorrelates each gradient along its axes of at most 128, and normalises it.
 
     A matrix is scaled as a whole, which keeps its direction. A vector is scaled as RMSprop does.
     After `full_steps`, steps shrink as 1/√t: at their early size, a long run's critic drowns in their noise.
@@ -62,12 +63,11 @@ class Shampoo(keras.optimizers.Optimizer):
         self,
         learning_rate: Any = 1e-3,
         beta_2: float = 0.99,
-        longest_axis: int = 128,
         full_steps: int = 4000,
         **options: Any,
     ) -> None:
         super().__init__(learning_rate=learning_rate, **options)
-        self.beta_2, self.longest_axis, self.full_steps = beta_2, longest_axis, full_steps
+        self.beta_2, self.full_steps = beta_2, full_steps
 
     def build(self, variables: Sequence[Any]) -> None:
         if self.built:
@@ -85,7 +85,7 @@ class Shampoo(keras.optimizers.Optimizer):
                     self.add_variable((size, size), name="root"),
                 )
                 for axis, size in enumerate(_axes(variable.shape))
-                if len(variable.shape) > 1 and 1 < size <= self.longest_axis and variable.shape[-1] > 1
+                if len(variable.shape) > 1 and 1 < size <= _LONGEST_AXIS and variable.shape[-1] > 1
             ]
             for variable in variables
         ]
@@ -112,7 +112,7 @@ class Shampoo(keras.optimizers.Optimizer):
         index = self._get_variable_index(variable)
         direction = gradient = tf.reshape(gradient, _axes(variable.shape))
         factors = self._factors[index]
-        if len(gradient.shape) == 2 and gradient.shape[0] > self.longest_axis:
+        if len(gradient.shape) == 2 and gradient.shape[0] > _LONGEST_AXIS:
             # Positive inputs correlate mostly through their mean, which is cheap to take out.
             direction -= _CENTRING * tf.reduce_mean(gradient, 0)
         for axis, statistics, root in factors:
@@ -132,5 +132,5 @@ class Shampoo(keras.optimizers.Optimizer):
         self.assign_sub(variable, size * direction * tf.math.rsqrt(updated + 1e-16))
 
     def get_config(self) -> dict[str, Any]:
-        own = {"beta_2": self.beta_2, "longest_axis": self.longest_axis, "full_steps": self.full_steps}
+        own = {"beta_2": self.beta_2, "full_steps": self.full_steps}
         return super().get_config() | own

@@ -68,13 +68,14 @@ class MCVI(BoundModel):
         dim: int | None = None,
         bijector: Any = None,
         *,
+        start: Any = None,
         transitions: Sequence[Transition] | None = None,
         seed: int = 0,
         **settings: Any,
     ) -> "MCVI":
         """A chain for anything that `as_target` takes, started from a Gaussian already fitted to it."""
         config = PosteriorConfig.of(**settings)
-        target = as_target(target, dim, bijector)
+        target = as_target(target, dim, bijector, start)
         config.check_dim(target.dim)
         chain = _transitions(config) if transitions is None else transitions
         model = cls(target, chain, config.full_covariance(target.dim), seed)

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from tfmcgan.lazy import arviz
+
 RELIABLE_K = 0.7
 """Above this Pareto k̂, importance sampling cannot be trusted (Vehtari et al. 2024)."""
 
@@ -95,9 +97,7 @@ def _pareto_k(log_weights: np.ndarray) -> float:
     if log_weights.max() - np.median(log_weights) < 1e-6:
         return 0.0
     with warnings.catch_warnings(action="ignore"):
-        import arviz
-
-        return float(arviz.psislw(log_weights.copy())[1])
+        return float(arviz().psislw(log_weights.copy())[1])
 
 
 def summarise(draws: np.ndarray, log_weights: np.ndarray, labels: Sequence[str]) -> Summary:

@@ -12,8 +12,9 @@ import tensorflow as tf
 from scipy.special import logit, logsumexp
 
 from tfmcgan import noise
-from tfmcgan.data import Data
+from tfmcgan.data import Data, load_data
 from tfmcgan.errors import UserError
+from tfmcgan.fitting import DataModel
 from tfmcgan.noise import Seed
 from tfmcgan.vi import networks
 from tfmcgan.vi.bound import Estimate, mcvi_bound
@@ -49,7 +50,7 @@ def _flat(images: tf.Tensor) -> tf.Tensor:
 
 
 @keras.saving.register_keras_serializable("tfmcgan")
-class HamiltonianVAE(BoundModel):
+class HamiltonianVAE(BoundModel, DataModel):
     """Bernoulli pixels from a Gaussian code. Images in 0..1 are binarised afresh at each step."""
 
     largest_gradient = 100.0
@@ -81,8 +82,9 @@ class HamiltonianVAE(BoundModel):
         self.built = True
 
     @classmethod
-    def for_data(cls, data: Data, seed: int = 0, **settings: Any) -> "HamiltonianVAE":
+    def for_data(cls, data: Any, seed: int = 0, **settings: Any) -> "HamiltonianVAE":
         """A model for the images of `data`, which begins by predicting their mean. See `VAEConfig`."""
+        data = load_data(data)
         if not data.is_image:
             raise UserError(f"the autoencoder models images, but {data.source} holds vectors")
         model = cls(data.shape, VAEConfig().replace(**settings), seed)
@@ -157,6 +159,12 @@ class HamiltonianVAE(BoundModel):
             1 - tf.cast(self.optimizer.iterations.value + 1, tf.float32) / self.config.warm_up
         )
         return estimate.bound + discount * (cost - tf.stop_gradient(cost))
+
+    def train_step(self, batch: Any) -> dict[str, tf.Tensor]:
+        return super().train_step(self.examples(batch))
+
+    def test_step(self, batch: Any) -> dict[str, tf.Tensor]:
+        return super().test_step(self.examples(batch))
 
     def pixel_means(self, seed: Seed) -> tf.Tensor:
         """The image that one draw from the prior decodes to, for each seed."""
