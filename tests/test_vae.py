@@ -40,6 +40,22 @@ def test_the_likelihood_matches_quadrature_over_the_code(inference_network):
     assert report.negative_bound > truth + 4 * report.negative_bound_se
 
 
+def test_a_transition_that_keeps_all_its_momentum_still_learns():
+    model = HamiltonianVAE.for_data(PATTERNS, latent=2, hidden=4, leapfrog_steps=8)
+    model.transitions[0].logit_kept.assign([50.0, -50.0])
+    model.compile(run_eagerly=True)
+    assert model.fit(PATTERNS, verbose=0).history["skipped"] == [0]
+
+
+def test_a_run_whose_gradients_are_all_nan_stops(refused, monkeypatch):
+    def spoilt(model, batch, seed, training):
+        return tf.sqrt(0 * model.start_bias)
+
+    monkeypatch.setattr(HamiltonianVAE, "bounds", spoilt)
+    np.save("patterns.npy", PATTERNS)
+    assert "diverged" in refused("vae", "--data=patterns.npy", "--hidden=4", "--iterations=100")
+
+
 def test_convolutions_fit_any_image_size_and_every_weight_learns(tmp_path):
     data = tfmcgan.load_data(np.random.default_rng(0).integers(256, size=(6, 7, 10, 3), dtype=np.uint8))
     model = HamiltonianVAE.for_data(data, arch="conv", latent=2, hidden=4, leapfrog_steps=1)

@@ -66,8 +66,9 @@ class _Supervisor(keras.callbacks.Callback):
         progress.iteration += 1
         clock = [time.monotonic() - self._began, float(self.signalled)]
         progress.seconds, signalled = cluster.average(self.model.distribute_strategy, clock)
-        # A model that skips its diverged batches can survive a few.
-        if not math.isfinite(logs["loss"]) and logs.get("skipped", math.inf) * (batch + 1) > _MOST_SKIPPED:
+        # A model that skips its diverged batches can survive a few. Their loss may well be finite.
+        skipped = logs.get("skipped", 0 if math.isfinite(logs["loss"]) else math.inf)
+        if skipped * (batch + 1) > _MOST_SKIPPED:
             raise diverged(progress)
         fraction = progress.fraction(self.run.config)
         self.interrupted = signalled > 0

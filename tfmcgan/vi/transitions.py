@@ -99,8 +99,12 @@ class HamiltonianTransition(Transition):
         step_sizes = self.step_size * tf.exp(_BRISK * self.log_step_size - self.log_mass / 2)
         ones = tf.ones(self.steps, self.dtype)
         betas = tf.cumsum(tf.nn.softmax(_BRISK * self.log_beta_gaps)) if self.anneal else ones
-        kept = tf.sigmoid(2 + _BRISK * self.logit_kept) if self.partial_refresh else 0 * ones
-        renewed = tf.sqrt(1 - kept**2)
+        kept, renewed = 0 * ones, ones
+        if self.partial_refresh:
+            logit = 2 + _BRISK * self.logit_kept
+            kept = tf.sigmoid(logit)
+            # √(1 − kept²), in a form that still has a gradient when a long run rounds `kept` to 1.
+            renewed = tf.sqrt(1 + kept) * tf.exp(-tf.nn.softplus(logit) / 2)
 
         def step(t: Any, particle: Particle, seed: Seed) -> tuple[Particle, tf.Tensor]:
             point, beta = particle.point, betas[t]
