@@ -43,10 +43,11 @@ class BoundModel(keras.Model):
     @plain_python
     def train_step(self, batch: tf.Tensor) -> dict[str, tf.Tensor]:
         weights = self.trainable_weights
+        values = [weight.value for weight in weights]
         with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch([weight.value for weight in weights])
+            tape.watch(values)
             loss = self._loss(batch, noise.fold(self.stream("train"), self.optimizer.iterations.value), True)
-        gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
+        gradients = tape.gradient(loss, values, unconnected_gradients="zero")
         # A diverged batch must not reach the weights or the optimiser's moments. The logs still count it.
         norm = tf.linalg.global_norm(gradients)
         sound = tf.math.is_finite(loss) & tf.math.is_finite(norm)
