@@ -110,8 +110,11 @@ class HamiltonianVAE(BoundModel, DataModel):
         return cls(config["shape"], VAEConfig().replace(**config["config"]), config["seed"])
 
     def compile(self, optimizer: Any = None, **kwargs: Any) -> None:
-        """With no arguments: Adam."""
-        optimizer = optimizer or keras.optimizers.Adam(self.config.learning_rate, beta_2=0.99)
+        """With no arguments: Adam, with weight decay."""
+        # Without decay, idle units grow large weights, and a rare image that wakes them gets a wild start.
+        optimizer = optimizer or keras.optimizers.Adam(
+            self.config.learning_rate, beta_2=0.99, weight_decay=0.05
+        )
         super().compile(
             optimizer, **{"jit_compile": self._suits_xla and not tf.distribute.has_strategy()} | kwargs
         )
