@@ -12,6 +12,7 @@ from tfmcgan import ChainGAN, load, load_data, noise
 from tfmcgan.callbacks import Anneal, SampleGrid
 from tfmcgan.config import ChainConfig
 from tfmcgan.errors import UserError
+from tfmcgan.gan.layers import batch_statistics
 
 TINY = {
     "hidden": 8,
@@ -103,6 +104,28 @@ def test_gradients_reach_every_step_of_each_kind_of_fake(images):
     reached = [np.count_nonzero(np.abs(slope).sum((1, 2, 3))) for slope in tape.gradient(loss, seen)]
     # 8 rows take 1 to 4 steps from π⁰, and 16 from data and 40 from the pool take 1 or 2.
     assert reached == [8 + 56, 6 + 28, 4, 2]
+
+
+def test_the_critic_sees_the_same_whatever_the_background(images):
+    def wasserstein(offset):
+        x = (np.round(images.take(slice(64)) * 100) + offset) / 255
+        return float(ChainGAN.for_data(x, **TINY)._objective(*tf.split(x, 2), 0).wasserstein)
+
+    assert wasserstein(150) == pytest.approx(wasserstein(0), rel=1e-3)
+
+
+def test_resemblance_lowers_the_error_in_the_code(images):
+    model = ChainGAN.for_data(images, resemblance=1e3, **TINY)
+    model.compile(keras.optimizers.Adam(0.01), run_eagerly=True)
+    real = tf.constant(images.take(slice(64)))
+
+    def error():
+        with batch_statistics():
+            return model._fakes(real, noise.fold(0, 0))[1]
+
+    before = error()
+    model.fit(images.stream(64), steps_per_epoch=15, verbose=0)
+    assert error() < 0.8 * before
 
 
 def test_the_logging_and_scheduling_callbacks_take_effect(images, tmp_path):

@@ -73,11 +73,12 @@ def test_networks_that_do_not_fit_are_named():
 
 
 def test_augmentation_moves_a_dot_by_up_to_an_eighth_or_hides_it():
-    images = np.zeros((500, 16, 24, 1), np.float32)
+    images = np.zeros((2000, 16, 24, 1), np.float32)
     images[:, 8, 12] = 1
-    rows, down, across, _ = np.nonzero(augment(tf.constant(images), noise.row_seeds(0, 500)))
+    rows, down, across, _ = np.nonzero(augment(tf.constant(images), noise.row_seeds(0, 2000)))
     assert (set(down - 8), set(across - 12)) == (set(range(-2, 3)), set(range(-3, 4)))
-    assert abs(1 - len(rows) / 500 - 1 / 9) < 4 * (1 / 9 * 8 / 9 / 500) ** 0.5
+    # Half of the images are cut, each over a ninth of its area.
+    assert abs(1 - len(rows) / 2000 - 1 / 18) < 4 * (1 / 18 * 17 / 18 / 2000) ** 0.5
 
 
 @pytest.mark.parametrize("power", [-0.25, -0.5])

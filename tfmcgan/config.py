@@ -8,7 +8,7 @@ from typing import Any, Self
 from tfmcgan.errors import UserError
 from tfmcgan.settings import Settings, setting
 
-FEW_EXAMPLES = 5000
+FEW_EXAMPLES = 1000
 """Below this many images, the critic sees augmented ones."""
 DEEP_FROM_SIDE = 48
 # The pool is copied in each iteration and stored in each checkpoint, so large images get a smaller one.
@@ -81,6 +81,8 @@ class ChainConfig(Settings):
         if given.get("recipe") == "paper":
             chosen |= _PAPER | ({"beta_1": 0.0} if given.get("optimizer") == "shampoo" else {})
         else:
+            if is_image and shape[-1] > 1:
+                chosen |= _COLOUR
             chosen["pool_size"] = min(cls.pool_size, max(_SMALLEST_POOL, _POOL_VALUES // math.prod(shape)))
             chosen["augment"] = is_image and examples < FEW_EXAMPLES
         return cls(**(chosen | given))
@@ -104,6 +106,16 @@ _FAST: dict[str, dict[str, Any]] = {
     "conv": {},
     "dcgan": {"hidden": 256, **_STRONG},
     "deep": {"code_size": 64, **_STRONG},
+}
+# Colour costs more for each row, and gains more from many small updates than from large ones.
+_COLOUR = {
+    "batch_size": 32,
+    "noise_rows": 4,
+    "noise_steps": 2,
+    "data_rows": 8,
+    "data_steps": 1,
+    "pool_rows": 20,
+    "penalty_rows": 8,
 }
 _PAPER = {
     "code_size": 100,
@@ -129,5 +141,5 @@ _PAPER = {
     "anneal": False,
     "average_decay": 0.0,
 }
-_MINUTES = {"mlp": 5.0, "conv": 6.0, "dcgan": 12.0, "deep": 100.0}
+_MINUTES = {"mlp": 5.0, "conv": 6.0, "dcgan": 12.0, "deep": 30.0}
 _VECTOR_MINUTES = 1.0

@@ -5,6 +5,8 @@ import tensorflow as tf
 from tfmcgan import noise
 from tfmcgan.noise import Seed
 
+_CHANCE = 0.5
+"""Augmenting every image hides where things are, and slows learning severalfold."""
 _SHIFT_SHARE = 1 / 8
 _CUT_SHARE = 1 / 3
 
@@ -21,10 +23,10 @@ def _inside_cut(side: int, chance: tf.Tensor) -> tf.Tensor:
 
 
 def augment(images: tf.Tensor, seed: Seed) -> tf.Tensor:
-    """Shift each image, and blank a rectangle in it. Real and fake images must get the same treatment."""
+    """Shift some images, and blank a rectangle in them. Real and fake ones must get the same treatment."""
     _, height, width, _ = images.shape
-    down, across, cut_down, cut_across = tf.unstack(noise.uniform(seed, [4]), axis=1)
-    images = tf.einsum("bij,bjwc->biwc", _shifts(height, down), images)
-    images = tf.einsum("bij,bhjc->bhic", _shifts(width, across), images)
+    down, across, cut_down, cut_across, chance = tf.unstack(noise.uniform(seed, [5]), axis=1)
+    moved = tf.einsum("bij,bjwc->biwc", _shifts(height, down), images)
+    moved = tf.einsum("bij,bhjc->bhic", _shifts(width, across), moved)
     cut = _inside_cut(height, cut_down)[:, :, None] & _inside_cut(width, cut_across)[:, None, :]
-    return tf.where(cut[..., None], 0.0, images)
+    return tf.where(chance[:, None, None, None] < _CHANCE, tf.where(cut[..., None], 0.0, moved), images)

@@ -198,6 +198,9 @@ class ChainGAN(DataModel):
     def _objective(self, real: tf.Tensor, fake: tf.Tensor, seed: Seed) -> Objective:
         config = self.config
         penalty_seed, *seeds = noise.split(seed, 3)
+        if self.learner.is_image:
+            # A bright background would swamp the critic's first layer, and augmentation fills in with zero.
+            real, fake = (x - self.learner.background for x in (real, fake))
         if config.augment:
             real, fake = (
                 augment(x, noise.row_seeds(x_seed, tf.shape(x)[0]))

@@ -76,6 +76,12 @@ class Operator(keras.Model):
         """π⁰: independent Gaussians with the data's mean and standard deviation."""
         return tfp.distributions.Normal(tf.convert_to_tensor(self.mean), tf.convert_to_tensor(self.sd))
 
+    @property
+    def background(self) -> tf.Tensor:
+        """The mean colour of the images' corners."""
+        down, across = (max(1, side - 1) for side in self.shape[:2])
+        return tf.reduce_mean(tf.convert_to_tensor(self.mean)[::down, ::across], (0, 1))
+
     def noise_distribution(self, shape: Sequence[int]) -> Any:
         return tfp.distributions.Normal(tf.zeros(shape), float(self.config.noise_sd))
 
