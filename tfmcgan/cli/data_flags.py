@@ -45,7 +45,7 @@ def options(flags: absl_flags.FlagValues, stored: str | None = None) -> dict[str
         remote = "://" in flags.data_dir
         chosen["data_dir"] = flags.data_dir if remote else str(user_path(flags.data_dir).absolute())
     if flags.image_size is not None:
-        match = re.fullmatch(r"([1-9]\d*)(?:\s*[xX×,]\s*([1-9]\d*))?", flags.image_size)
+        match = re.fullmatch(r"([1-9]\d{0,6})(?:\s*[xX×,]\s*([1-9]\d{0,6}))?", flags.image_size)
         if not match:
             raise UserError(
                 f"--image_size is SIDE or HEIGHTxWIDTH, such as 64 or 32x48, not {flags.image_size!r}"

@@ -38,7 +38,7 @@ def run(flags: absl_flags.FlagValues) -> None:
     plots = {
         kind: check_output(name, *FIGURE_SUFFIXES)
         for kind, name in {"traces": flags.traces, "pairs": flags.pairs}.items()
-        if name
+        if name is not None
     }
     if len({path.resolve() for path in plots.values()}) < len(plots):
         raise UserError("--traces and --pairs name the same file")
