@@ -8,7 +8,7 @@ from absl import flags as absl_flags
 
 from tfmcgan.cli import COMMANDS, run_flags, target_flags
 
-NONSENSE = ["", " ", "-1", "nan", "1e999", "9" * 30, "a\nb", "~nobody/é", "x" * 5000]
+NONSENSE = ["", " ", "-1", "nan", "1e999", "9" * 30, "a\nb", "~no-such-user/é", "x" * 5000]
 SOUND = {
     "sample": ["--model=mlp", "--out=x.npy"],
     "export": ["--model=mlp", "--out=served"],
@@ -18,7 +18,10 @@ SOUND = {
     "mcmc": ["--target=banana", "--out=x.npy"],
 }
 ANY_TEXT = {"run_dir", "out", "export", "data_dir"}
-ALLOWED = {("start", "-1"), *((flag, "9" * 30) for flag in ("start", "minutes", "iterations", "spread"))}
+ALLOWED = {
+    ("start", "-1"),
+    *((flag, "9" * 30) for flag in ("start", "minutes", "iterations", "spread", "test_images")),
+}
 
 
 class PassedError(Exception):
