@@ -11,14 +11,10 @@ import numpy as np
 import pytest
 
 ITERATIONS = 60
-FLAGS = [
-    "--optimizer=adam",
-    "--hidden=8",
-    "--critic_hidden=8",
-    "--noise_steps=1",
-    "--data_steps=1",
-    "--data=points.npy",
-]
+FLAGS = {
+    "train": "--data=../points.npy --optimizer=adam --hidden=8 --noise_steps=1 --data_steps=1",
+    "vae": "--data=../images.npy --hidden=8 --leapfrog_steps=0",
+}
 # Workers listen on every interface, so they run where there is only a loopback.
 PRIVATE_NETWORK = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
@@ -45,7 +41,7 @@ def two_devices():
     assert first != second
 
 
-def worker():
+def worker(*arguments):
     """The command, which also leaves this worker's last weights in its own folder."""
     from tfmcgan import cli, runs, training
 
@@ -54,22 +50,22 @@ def worker():
         usual(run, model, progress)
 
     training._CHECKPOINT_SECONDS, runs.Run.save = 0, save
-    cli.main(["train", *sys.argv[2:]])
+    cli.main(arguments)
 
 
-def two_workers():
+def two_workers(name):
     def start(*flags):
         def environment(index):
             cluster = {"worker": ["localhost:2222", "localhost:2223"]}
             config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
             return os.environ | {"TF_CONFIG": config, "WORKER": str(index)}
 
-        command = [sys.executable, __file__, "worker", f"--run_dir={Path('run').resolve()}", *flags]
+        command = [sys.executable, __file__, "worker", name, f"--run_dir={Path('run').resolve()}", *flags]
         return [subprocess.Popen(command, env=environment(index), cwd=f"home{index}") for index in (0, 1)]
 
     for index in (0, 1):
         Path(f"home{index}").mkdir()
-    workers = start(*FLAGS[:-1], "--data=../points.npy", f"--iterations={ITERATIONS}")
+    workers = start(*FLAGS[name].split(), f"--iterations={ITERATIONS}")
     while not list(Path("run").glob("checkpoints/00000001*.npz")):
         assert all(process.poll() is None for process in workers)
         time.sleep(0.005)
@@ -82,8 +78,9 @@ def two_workers():
 
 def run(case, folder, prefix=()):
     np.save(folder / "points.npy", np.random.default_rng(0).normal(size=(500, 2)))
+    np.save(folder / "images.npy", np.random.default_rng(0).random((500, 4, 4)))
     return subprocess.run(
-        [*prefix, sys.executable, __file__, case], cwd=folder, text=True, stdout=subprocess.PIPE
+        [*prefix, sys.executable, __file__, *case.split()], cwd=folder, text=True, stdout=subprocess.PIPE
     )
 
 
@@ -91,10 +88,11 @@ def test_two_devices_keep_the_same_weights_and_draw_different_noise(tmp_path):
     assert run("two_devices", tmp_path).returncode == 0
 
 
-def test_two_workers_agree_and_resume_after_a_kill(tmp_path):
+@pytest.mark.parametrize("name", FLAGS)
+def test_two_workers_agree_and_resume_after_a_kill(tmp_path, name):
     if subprocess.run(["env", *PRIVATE_NETWORK, "true"]).returncode:
         pytest.skip("needs unshare -n and ip")
-    result = run("two_workers", tmp_path, PRIVATE_NETWORK)
+    result = run(f"two_workers {name}", tmp_path, PRIVATE_NETWORK)
     assert result.returncode == 0
     np.testing.assert_array_equal(np.load(tmp_path / "weights0.npy"), np.load(tmp_path / "weights1.npy"))
     # Only the chief speaks and writes.
@@ -104,4 +102,4 @@ def test_two_workers_agree_and_resume_after_a_kill(tmp_path):
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]]()
+    globals()[sys.argv[1]](*sys.argv[2:])

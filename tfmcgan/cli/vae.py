@@ -10,9 +10,7 @@ import dataclasses
 from absl import flags as absl_flags
 from tqdm import tqdm
 
-from tfmcgan import cluster
 from tfmcgan.cli import run_flags
-from tfmcgan.errors import UserError
 from tfmcgan.formats import write_versioned
 from tfmcgan.vi.config import MAX_TEST_SAMPLES, TEST_SAMPLES, VAEConfig
 
@@ -36,8 +34,6 @@ def define(flags: absl_flags.FlagValues) -> None:
 
 
 def run(flags: absl_flags.FlagValues) -> None:
-    if cluster.workers() > 1:
-        raise UserError("the autoencoder trains on one machine: unset TF_CONFIG")
     trained, model, data = run_flags.train("vae", flags, VAEConfig)
     if not (trained.writes and flags.test_samples):
         return

@@ -262,11 +262,6 @@ class ChainGAN(DataModel):
         replica = tf.distribute.get_replica_context().replica_id_in_sync_group
         return noise.fold(noise.fold(self.seed, index), replica)
 
-    def _logs(self, metrics: Sequence[keras.metrics.Metric]) -> dict[str, tf.Tensor]:
-        # Keras cannot gather scalars from several workers.
-        several = isinstance(self.distribute_strategy, tf.distribute.MultiWorkerMirroredStrategy)
-        return {metric.name: tf.reshape(metric.result(), [1] if several else []) for metric in metrics}
-
     def get_metrics_result(self) -> dict[str, tf.Tensor]:
         """Only what has been measured: the losses in training, and the distance in evaluation."""
         return {metric.name: metric.result() for metric in self.metrics if metric.count.numpy()}

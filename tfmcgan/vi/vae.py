@@ -164,10 +164,12 @@ class HamiltonianVAE(BoundModel, DataModel):
         return estimate.bound + discount * (cost - tf.stop_gradient(cost))
 
     def train_step(self, batch: Any) -> dict[str, tf.Tensor]:
-        return super().train_step(self.examples(batch))
+        super().train_step(self.examples(batch))
+        return self._logs(self.metrics)
 
     def test_step(self, batch: Any) -> dict[str, tf.Tensor]:
-        return super().test_step(self.examples(batch))
+        super().test_step(self.examples(batch))
+        return self._logs([self.loss_mean])
 
     def pixel_means(self, seed: Seed) -> tf.Tensor:
         """The image that one draw from the prior decodes to, for each seed."""
