@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tfmcgan import pictures
-from tfmcgan.data.limits import gigabytes
+from tfmcgan.data.limits import in_units
 from tfmcgan.errors import UserError
 from tfmcgan.files import atomic
 
@@ -54,7 +54,7 @@ class SampleFile:
     def _check_disk(self) -> None:
         needed, free = self.n * self._sample_bytes, shutil.disk_usage(self.path.parent).free
         if needed > free:
-            raise UserError(f"{self.path} needs {gigabytes(needed)}, but its disk has {gigabytes(free)} free")
+            raise UserError(f"{self.path} needs {in_units(needed)}, but its disk has {in_units(free)} free")
 
     def _check_picture(self) -> None:
         if len(self.times) > _FRAMES:

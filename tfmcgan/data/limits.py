@@ -12,13 +12,13 @@ PICTURE_BYTES = 10**9
 UNPACKED_BYTES = 250 * 10**9
 
 
-def gigabytes(count: int) -> str:
-    return f"{count / 1e9:,.1f} GB"
+def in_units(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.3g} MB"
 
 
 def check_unpacked(name: str, count: int) -> None:
     if count > UNPACKED_BYTES:
-        raise UserError(f"{name} unpacks to {gigabytes(count)}; the limit is {gigabytes(UNPACKED_BYTES)}")
+        raise UserError(f"{name} unpacks to {in_units(count)}; the limit is {in_units(UNPACKED_BYTES)}")
 
 
 def check_room(folder: Path, name: str, count: int) -> None:
@@ -27,6 +27,6 @@ def check_room(folder: Path, name: str, count: int) -> None:
     free = shutil.disk_usage(folder).free
     if count > free:
         raise UserError(
-            f"{name} needs {gigabytes(count)} in the cache, whose disk has {gigabytes(free)} free; "
+            f"{name} needs {in_units(count)} in the cache, whose disk has {in_units(free)} free; "
             "set XDG_CACHE_HOME to a folder on a larger one"
         )

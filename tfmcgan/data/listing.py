@@ -135,8 +135,8 @@ def _list_archive(path: Path, archive: zipfile.ZipFile) -> Listing:
             raise UserError(f"{path} needs a password; unpack it and give the folder")
         if member.file_size > limits.PICTURE_BYTES:
             raise UserError(
-                f"{member.filename} in {path} unpacks to {limits.gigabytes(member.file_size)}; "
-                f"the limit for one picture is {limits.gigabytes(limits.PICTURE_BYTES)}"
+                f"{member.filename} in {path} unpacks to {limits.in_units(member.file_size)}; "
+                f"the limit for one picture is {limits.in_units(limits.PICTURE_BYTES)}"
             )
 
     def open_member(member: zipfile.ZipInfo) -> IO[bytes]:
