@@ -226,7 +226,7 @@ def test_tfp_runs_it(untrained):
 
 
 def test_other_numbers_of_chains_share_a_compiled_program(trained):
-    trained.sample(4, chains=32)
+    trained.sample(8, chains=32)
     traced = trained._block.experimental_get_tracing_count()
     for chains in (17, 100):
         values = trained.sample(30, chains).values

@@ -253,7 +253,9 @@ def test_an_array_is_scaled_for_fit_as_for_the_model(images):
         model.compile(run_eagerly=True)
         loss = model.fit(x, validation_data=(x, None), shuffle=False, verbose=0).history["val_loss"]
         assert model.optimizer.iterations.numpy() == math.ceil(len(x) / model.batch_size)
-        return np.append(values(model.weights), [*loss, model.evaluate(x, verbose=0)])
+        return np.append(
+            values(model.weights), [*loss, model.evaluate(x, verbose=0, return_dict=True)["loss"]]
+        )
 
     np.testing.assert_array_equal(trained(images.values / 127.5 - 1), trained(images.values))
 
