@@ -117,7 +117,7 @@ def main() -> None:
     start_tensorflow()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        os.environ["XDG_CACHE_HOME"] = scratch
+        os.environ["XDG_CACHE_HOME"] = f"{scratch}/cache"
         print("| work | seconds | floor | its seconds | ratio |\n|---|---|---|---|---|")
         for prefix, rows in {"tfmcgan ": command_rows, "": function_rows}.items():
             for name, taken, floor_name, floor in rows():
