@@ -78,6 +78,12 @@ def test_variations_are_one_step_from_each_start_in_turn(sample):
     np.testing.assert_allclose(x, tfmcgan.load("mlp").run(np.tile(PICTURES, (2, 1, 1))), atol=1e-6)
 
 
+def test_starts_that_no_chain_needs_are_not_read(sample, tmp_path):
+    (tmp_path / "my_digits/z.png").write_text("not a picture")
+    x = sample("--model mlp --start my_digits --n 2")
+    np.testing.assert_allclose(x, tfmcgan.load("mlp").run(PICTURES[:2]), atol=1e-6)
+
+
 @pytest.mark.parametrize("mask", ["top.png", "bool", "uint8", "int64", "float32"])
 def test_a_mask_keeps_the_known_pixels(sample, mask):
     if mask != "top.png":

@@ -64,6 +64,13 @@ def after_iteration(monkeypatch, number, action):
     monkeypatch.setattr(training._Supervisor, "on_train_batch_begin", hooked)
 
 
+def test_a_run_is_not_evaluated_on_changed_data_unasked(finished, tmp_path, refused):
+    np.save(tmp_path / "changed.npy", np.zeros((100, 7, 9), np.uint8))
+    with Run.resume(finished) as run:
+        run.update(data={"source": str(tmp_path / "changed.npy")})
+    assert "has changed since" in refused("evaluate", "--model", finished, "--out", "report")
+
+
 def test_the_run_folder_holds_everything(unbroken):
     config = json.loads((unbroken / "config.json").read_text())
     assert (config["format"], config["seed"], config["model"]["config"]["hidden"]) == (1, 3, 8)

@@ -66,7 +66,7 @@ def test_a_short_run_finds_every_mode_in_the_datas_units(mixture):
     model.compile()
     assert model.jit_compile
     held_out = mixture.take(slice(2000))
-    before = model.evaluate(held_out, batch_size=2000, verbose=0, return_dict=True)["loss"]
+    before = model.evaluate(held_out, batch_size=2000, verbose=0)
     history = model.fit(
         mixture.stream(model.batch_size),
         steps_per_epoch=2500,
@@ -253,9 +253,7 @@ def test_an_array_is_scaled_for_fit_as_for_the_model(images):
         model.compile(run_eagerly=True)
         loss = model.fit(x, validation_data=(x, None), shuffle=False, verbose=0).history["val_loss"]
         assert model.optimizer.iterations.numpy() == math.ceil(len(x) / model.batch_size)
-        return np.append(
-            values(model.weights), [*loss, model.evaluate(x, verbose=0, return_dict=True)["loss"]]
-        )
+        return np.append(values(model.weights), [*loss, model.evaluate(x, verbose=0)])
 
     np.testing.assert_array_equal(trained(images.values / 127.5 - 1), trained(images.values))
 

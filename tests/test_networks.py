@@ -115,8 +115,8 @@ def test_shampoo_beats_rmsprop_on_correlated_inputs():
 
 def test_the_validation_distance_sees_blur():
     real, other = random(500, 12, 12, 1), random(500, 12, 12, 1, seed=1)
-    same = float(FeatureDistance(real.shape[1:])(real, other))
-    blurred = float(FeatureDistance(real.shape[1:])(real, (other + np.roll(other, 1, 1)) / 2))
+    same = float(FeatureDistance()(real, other))
+    blurred = float(FeatureDistance()(real, (other + np.roll(other, 1, 1)) / 2))
     # Sampling alone gives about 3 / n.
     assert same < 6 / 500
     assert blurred > 10 * same

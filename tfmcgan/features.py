@@ -18,6 +18,9 @@ PRETRAINED = {"dinov2": "hf://facebook/dinov2-small", "resnet18": "hf://timm/res
 _PRETRAINED_SIDE = 112
 _IMAGENET_MEAN, _IMAGENET_SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _LONGEST_SIDE = 64
+RANDOM_FEATURES = 128
+_MAPS = (16, 32, 32)
+_PROJECTED_SIDE = 8
 _VALUES_AT_ONCE = 400_000
 
 
@@ -41,57 +44,56 @@ def working_size(shape: tuple[int, ...]) -> tuple[int, int]:
     return math.ceil(shape[0] * shrink), math.ceil(shape[1] * shrink)
 
 
-def random_fourier(examples: np.ndarray, scale: np.ndarray) -> Embedding:
+def fourier_features(x: tf.Tensor, typical_distance: float) -> tf.Tensor:
     """Random Fourier features of vectors (Rahimi and Recht 2007), at three length scales.
 
     The vectors themselves would not do: any Gaussian with the data's two moments would score zero.
     """
-    rng = np.random.default_rng(0)
-    centre = examples.mean(axis=0)
-    typical = np.sqrt(pdist((examples - centre) / scale, "sqeuclidean").mean()) or 1.0
-    lengths = typical * np.resize([0.2, 0.4, 0.8], 64)
-    frequencies = (rng.normal(size=(len(centre), len(lengths))) / lengths).astype(np.float32)
-
-    def embed(states: np.ndarray) -> np.ndarray:
-        phases = ((states - centre) / scale) @ frequencies
-        return np.hstack([np.cos(phases), np.sin(phases)])
-
-    return embed
+    lengths = typical_distance * np.resize([0.2, 0.4, 0.8], RANDOM_FEATURES // 2)
+    phases = x @ np.float32(np.random.default_rng(0).normal(size=(x.shape[1], len(lengths))) / lengths)
+    return tf.concat([tf.cos(phases), tf.sin(phases)], 1)
 
 
-def random_convolutions(examples: np.ndarray) -> Embedding:
-    """An untrained convolutional network (after Naeem et al. 2020), scaled to suit `examples`.
+def convolutional_features(x: tf.Tensor) -> tf.Tensor:
+    """An untrained convolutional network (after Naeem et al. 2020).
 
     The last layer, projected, says where things are. The mean of each earlier map says how sharp they are.
     """
     rng = np.random.default_rng(0)
-    shape = examples.shape[1:]
-    size = working_size(shape)
-    kernels = []
-    for maps_in, maps_out in [(shape[-1], 16), (16, 32), (32, 32)]:
-        kernel = rng.normal(size=(3, 3, maps_in, maps_out))
+    textures = []
+    for maps in _MAPS:
+        kernel = rng.normal(size=(3, 3, x.shape[-1], maps))
         # Filters that sum to zero answer to edges, and not to brightness.
         kernel[..., ::2] -= kernel[..., ::2].mean(axis=(0, 1))
-        kernels.append(np.float32(kernel / np.sqrt(4.5 * maps_in)))
-    projection = rng.normal(size=(math.prod(math.ceil(side / 8) for side in size) * 32, 80)).astype(
-        np.float32
-    )
-    centre = examples.mean()
+        x = tf.nn.relu(tf.nn.conv2d(x, np.float32(kernel / np.sqrt(4.5 * x.shape[-1])), 2, "SAME"))
+        textures.append(tf.reduce_mean(x, axis=(1, 2)))
+    x = tf.nn.avg_pool2d(x, *[math.ceil(max(x.shape[1:3]) / _PROJECTED_SIDE)] * 2, "SAME")
+    width = math.prod(x.shape[1:])
+    projection = rng.normal(size=(width, RANDOM_FEATURES - sum(_MAPS[:-1]))) / math.sqrt(width)
+    return tf.concat([*textures[:-1], tf.reshape(x, [-1, width]) @ np.float32(projection)], axis=1)
+
+
+def random_fourier(examples: np.ndarray, scale: np.ndarray) -> Embedding:
+    """`fourier_features`, scaled to suit `examples`."""
+    centre = examples.mean(axis=0)
+    typical = np.sqrt(pdist((examples - centre) / scale, "sqeuclidean").mean()) or 1.0
+    embed = in_blocks(lambda x: fourier_features(x, typical), centre.shape, most=_VALUES_AT_ONCE)
+    return lambda states: embed((states - centre) / scale)
+
+
+def random_convolutions(examples: np.ndarray) -> Embedding:
+    """`convolutional_features`, scaled to suit `examples`."""
+    shape, centre = examples.shape[1:], examples.mean()
+    size = working_size(shape)
 
     def network(x: tf.Tensor) -> tf.Tensor:
-        x = (x if size == shape[:2] else tf.image.resize(x, size, "area")) - centre
-        textures = []
-        for kernel in kernels:
-            x = tf.nn.relu(tf.nn.conv2d(x, kernel, 2, "SAME"))
-            textures.append(tf.reduce_mean(x, axis=(1, 2)))
-        return tf.concat([*textures[:2], tf.reshape(x, [-1, len(projection)]) @ projection], axis=1)
+        return convolutional_features((x if size == shape[:2] else tf.image.resize(x, size, "area")) - centre)
 
     unscaled = in_blocks(network, shape)
     sd = unscaled(examples).std(axis=0)
     # Scaling each group as a whole keeps a map that hardly varies from being blown up.
-    scale = np.concatenate(
-        [np.full_like(group, np.sqrt(np.mean(group**2)) or 1) for group in np.split(sd, [16, 48])]
-    )
+    groups = np.split(sd, np.cumsum(_MAPS[:-1]))
+    scale = np.concatenate([np.full_like(group, np.sqrt(np.mean(group**2)) or 1) for group in groups])
     return lambda states: unscaled(states) / scale
 
 

@@ -1,6 +1,5 @@
 """`fit` and `evaluate` for models that learn from data."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -46,10 +45,10 @@ class DataModel(keras.Model):
             options["batch_size"] = size
         return load_data(x).values if len(self.shape) == 3 else x
 
-    def _logs(self, metrics: Sequence[keras.metrics.Metric]) -> dict[str, tf.Tensor]:
+    def _gatherable(self, logs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         # Keras cannot gather scalars from several workers.
         several = isinstance(self.distribute_strategy, tf.distribute.MultiWorkerMirroredStrategy)
-        return {metric.name: tf.reshape(metric.result(), [1] if several else []) for metric in metrics}
+        return {name: tf.reshape(value, [1] if several else []) for name, value in logs.items()}
 
     def examples(self, batch: Any) -> tf.Tensor:
         """A batch as float32, without any labels."""

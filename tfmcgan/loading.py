@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfmcgan.chain import Info
 from tfmcgan.errors import UserError
 from tfmcgan.formats import read_versioned
-from tfmcgan.locations import EXPORT_FORMAT, EXPORT_NOTE, GRAPH, locate
+from tfmcgan.locations import EXPORT_FORMAT, EXPORT_NOTE, GRAPH, locate, public_data
 from tfmcgan.runs import Run
 from tfmcgan.sampling import Blocks, Chain
 from tfmcgan.saved_graphs import open_saved_model
@@ -57,17 +57,12 @@ def load(model: Any) -> Chain:
     if not (path / GRAPH).exists():
         run = Run.open(path)
         restored = run.restore_model()
-        return _as_chain(restored.serving_signatures(), restored, path.resolve().name, run.config.data)
+        chain = _as_chain(restored.serving_signatures(), restored, path.resolve().name, run.config.data)
+        chain.data_fingerprint = run.config.fingerprint
+        return chain
     note = read_versioned(path / EXPORT_NOTE, EXPORT_FORMAT)
-    # An export comes from anyone, so it may not point `evaluate` at this machine's files.
-    data = note.get("data")
-    public = (
-        isinstance(data, dict) and data.get("source") == "mnist" and set(data) <= {"source", "image_size"}
-    )
-    module = open_saved_model(path)
-    return _as_chain(
-        dict(module.functions), module, "/".join(path.resolve().parts[-2:]), data if public else None
-    )
+    module, name = open_saved_model(path), "/".join(path.resolve().parts[-2:])
+    return _as_chain(dict(module.functions), module, name, public_data(note.get("data")))
 
 
 def _as_chain(functions: dict[str, Any], owner: Any, name: str, data_options: Any) -> Chain:

@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from typing import Any
 
 from tfmcgan.errors import UserError
 from tfmcgan.files import check_writable, user_path
@@ -19,13 +20,25 @@ def versions(folder: Path) -> dict[int, Path]:
     return {int(path.name): path for path in folder.glob("*") if re.fullmatch("[0-9]+", path.name)}
 
 
+def public_data(options: Any) -> dict[str, Any] | None:
+    """The arguments of `load_data`, if an export may carry them.
+
+    Exports pass between people. A path would leak the writer's folders, and point at the reader's files.
+    """
+    is_mnist = isinstance(options, dict) and options.get("source") == "mnist"
+    return options if is_mnist and set(options) <= {"source", "image_size"} else None
+
+
 def _model_in(path: Path) -> Path | None:
-    if (path / RUN_CONFIG).is_file() and not (path / GRAPH).is_file():
+    stored = versions(path)
+    if (path / GRAPH).is_file():
+        export = path
+    elif (path / RUN_CONFIG).is_file():
         return path
-    stored = {} if (path / GRAPH).is_file() else versions(path)
-    # An older version must not stand in for a damaged newest one.
-    export = stored[max(stored)] if any((one / GRAPH).is_file() for one in stored.values()) else path
-    if export == path and not (path / GRAPH).is_file():
+    elif any((version / GRAPH).is_file() for version in stored.values()):
+        # An older version must not stand in for a damaged newest one.
+        export = stored[max(stored)]
+    else:
         return None
     for needed in (GRAPH, EXPORT_NOTE):
         if not (export / needed).is_file():

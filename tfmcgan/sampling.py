@@ -51,6 +51,8 @@ class Chain:
         self.name = name
         self.data_options = data_options
         """Keyword arguments with which `load_data` gives the training data, when they are known."""
+        self.data_fingerprint: str | None = None
+        """That data's fingerprint at the time of training, when it is known."""
         self._functions = functions or chain_signatures(kernel, start, shape, dtype)
         self._block_rows = max(1, min(_BLOCK_ROWS, _BLOCK_VALUES // math.prod(self.shape)))
         states, number = tf.TensorSpec([None, *shape], dtype), tf.TensorSpec([], tf.int32)

@@ -13,7 +13,7 @@ from tfmcgan.errors import UserError, tensorflow_cause
 from tfmcgan.files import atomic
 from tfmcgan.formats import write_versioned
 from tfmcgan.loading import load
-from tfmcgan.locations import EXPORT_FORMAT, EXPORT_NOTE, check_export_folder, versions
+from tfmcgan.locations import EXPORT_FORMAT, EXPORT_NOTE, check_export_folder, public_data, versions
 from tfmcgan.saved_graphs import beyond_arithmetic
 
 BATCHING_CONFIG = """\
@@ -41,9 +41,7 @@ def export(model: Any, folder: str | os.PathLike) -> Path:
         try:
             with atomic(target) as draft:
                 _save(chain.serving_signatures(), draft)
-                # An export is handed to others, so it names public data only, never a path on this machine.
-                is_public = chain.data_options and chain.data_options["source"] == "mnist"
-                note = {"data": chain.data_options if is_public else None}
+                note = {"data": public_data(chain.data_options)}
                 write_versioned(draft / EXPORT_NOTE, EXPORT_FORMAT, note)
             return target
         except tf.errors.OpError as error:

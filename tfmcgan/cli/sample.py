@@ -64,7 +64,9 @@ def _read_origin(flags: absl_flags.FlagValues, chain: "Chain") -> dict[str, "np.
     from tfmcgan.data import read_images
 
     given = {"start": flags.start, "mask": flags.mask}
-    origin = {name: read_images(path, chain.shape) for name, path in given.items() if path}
+    # One more than can be used shows that some are left out.
+    most = flags.n and flags.n + 1
+    origin = {name: read_images(path, chain.shape, most) for name, path in given.items() if path}
     if "mask" in origin:
         if not np.isfinite(origin["mask"]).all():
             raise UserError(f"--mask {flags.mask} holds NaN or infinity")
@@ -137,7 +139,7 @@ def run(flags: absl_flags.FlagValues) -> None:
     dtype = np.dtype(chain.dtype.as_numpy_dtype)
     SampleFile(out, n, shape, dtype, columns, times if animated else range(1)).write(pieces())
     if starts > chains:
-        print(f"only the first {chains:,} of the {starts:,} states in {flags.start} were used")
+        print(f"only the first {chains:,} of the states in {flags.start} were used")
     print(f"wrote {out}: {_summary(n, chains, times, animated, isinstance(chain, Generator))}")
 
 

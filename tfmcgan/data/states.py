@@ -30,10 +30,10 @@ def _check_size(name: str, found: Sequence[int], size: Size) -> None:
         raise UserError(f"{name} is {describe(found)} (height x width), but the model needs {describe(size)}")
 
 
-def _from_pictures(path: Path, size: Size, channels: int) -> np.ndarray:
+def _from_pictures(path: Path, size: Size, channels: int, most: int | None) -> np.ndarray:
     with list_pictures(path) as listing, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")
-        images = np.empty((len(listing.names), *size, channels), np.float32)
+        images = np.empty((len(listing.names[:most]), *size, channels), np.float32)
         for index in range(len(images)):
             pixels, own_size = read_picture(listing, index, partial(decoding.decode, size=size))
             _check_size(listing.path(index), own_size, size)
@@ -41,28 +41,28 @@ def _from_pictures(path: Path, size: Size, channels: int) -> np.ndarray:
     return images
 
 
-def _images(array: np.ndarray, name: str, size: Size, channels: int) -> np.ndarray:
+def _images(array: np.ndarray, name: str, size: Size, channels: int, most: int | None) -> np.ndarray:
     is_one = array.shape == (*size, channels) or (array.shape[:2] == size and array.shape[1:] != size)
     if array.ndim == 2 or (array.ndim == 3 and is_one):
         array = array[None]
     arrays.check_layout(array, name)
     images = arrays.channels_last(array, name)
     _check_size(name, images.shape[1:3], size)
-    return _with_channels(arrays.unit_pixels(images, *arrays.black_and_white(images, name)), channels)
+    return _with_channels(arrays.unit_pixels(images[:most], *arrays.black_and_white(images, name)), channels)
 
 
-def _vectors(array: np.ndarray, name: str, length: int) -> np.ndarray:
+def _vectors(array: np.ndarray, name: str, length: int, most: int | None) -> np.ndarray:
     if array.ndim not in (1, 2) or array.shape[-1] != length:
         raise UserError(f"{name} has shape {array.shape}, but the model needs [{length}] or [n,{length}]")
     array = array.reshape(-1, length)
     arrays.check_layout(array, name)
     # NaN may mark the values that a mask hides. A chain refuses it anywhere else.
     with np.errstate(over="ignore"):
-        return np.array(array, np.float32)
+        return np.array(array[:most], np.float32)
 
 
-def read_images(path: str | os.PathLike, shape: Sequence[int]) -> np.ndarray:
-    """Read a picture, a folder, a zip, a .npy or an .npz as float32 `[n, *shape]`.
+def read_images(path: str | os.PathLike, shape: Sequence[int], most: int | None = None) -> np.ndarray:
+    """Read a picture, a folder, a zip, a .npy or an .npz as float32 `[n, *shape]`, or its first `most`.
 
     Images come in 0..1 with the model's channels, and are never resized. Vectors keep their units.
     """
@@ -71,9 +71,9 @@ def read_images(path: str | os.PathLike, shape: Sequence[int]) -> np.ndarray:
     if not is_array:
         if len(shape) == 1:
             raise UserError(f"the model makes vectors, so {path} must be a .npy or an .npz")
-        return _from_pictures(path, (shape[0], shape[1]), shape[2])
+        return _from_pictures(path, (shape[0], shape[1]), shape[2], most)
     stored = array_files.find_examples(path)
     array = np.asarray(stored.read_numbers())
     if len(shape) == 1:
-        return _vectors(array, stored.name, shape[0])
-    return _images(array, stored.name, (shape[0], shape[1]), shape[2])
+        return _vectors(array, stored.name, shape[0], most)
+    return _images(array, stored.name, (shape[0], shape[1]), shape[2], most)

@@ -37,7 +37,13 @@ def _data_for(model: Sampler, data: Any) -> Data:
     if data is None:
         if not trained_on:
             raise UserError(f"{model.name} does not record its training data: name it with --data, or data=")
-        return load_data(**trained_on)
+        data = load_data(**trained_on)
+        if getattr(model, "data_fingerprint", None) not in (None, data.fingerprint):
+            raise UserError(
+                f"{data.source} has changed since {model.name} was trained on it: "
+                "to compare with it as it is now, name it with --data, or data="
+            )
+        return data
     if isinstance(data, Data):
         return data
     options = data if isinstance(data, dict) else {"source": data}

@@ -88,8 +88,7 @@ def inpainter(operator: "Operator") -> Inpainter:
 
     def read(state: State) -> tf.Tensor:
         x, known, code, *_ = state
-        decoded = decode(code)
-        return tf.where(known, x, decoded if operator.is_image else decoded * operator.sd + operator.mean)
+        return tf.where(known, x, operator.unstandardise(decode(code)))
 
     def rows(*shape: int, dtype: tf.DType = tf.float32) -> tf.TensorSpec:
         return tf.TensorSpec([None, *shape], dtype)

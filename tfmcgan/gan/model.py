@@ -82,8 +82,7 @@ class ChainGAN(DataModel):
         waiting = max(config.pool_size, config.pool_rows * replicas, 1)
         self.pool = self.add_weight((waiting, *shape), "zeros", trainable=False, name="pool")
         self._means = [keras.metrics.Mean(name) for name in ("loss", "wasserstein", "penalty")]
-        # As `val_loss`, it is what the stock callbacks monitor unless told otherwise.
-        self._distance = FeatureDistance(shape, name="loss")
+        self._distance = FeatureDistance(name="distance")
         self.built = True
 
     @classmethod
@@ -264,7 +263,14 @@ class ChainGAN(DataModel):
 
     def get_metrics_result(self) -> dict[str, tf.Tensor]:
         """Only what has been measured: the losses in training, and the distance in evaluation."""
-        return {metric.name: metric.result() for metric in self.metrics if metric.count.numpy()}
+        return self._test_logs() if self._distance.count.numpy() else self._train_logs()
+
+    def _train_logs(self) -> dict[str, tf.Tensor]:
+        return {mean.name: mean.result() for mean in self._means}
+
+    def _test_logs(self) -> dict[str, tf.Tensor]:
+        # As `val_loss`, it is what the stock callbacks monitor unless told otherwise.
+        return {"loss": self._distance.result()}
 
     def train_step(self, batch: Any) -> dict[str, tf.Tensor]:
         real, updates = self._real(batch), self.config.critic_updates
@@ -279,7 +285,7 @@ class ChainGAN(DataModel):
             self._means, (terms.critic_loss, terms.wasserstein, terms.penalty), strict=True
         ):
             mean.update_state(value)
-        return self._logs(self._means)
+        return self._gatherable(self._train_logs())
 
     def test_step(self, batch: Any) -> dict[str, tf.Tensor]:
         """Compare the batch with as many chains from π⁰. Every evaluation uses the same noise."""
@@ -288,7 +294,7 @@ class ChainGAN(DataModel):
         start_seed, step_seed = noise.split(noise.row_seeds(self._seed(-2 - seen), tf.shape(real)[0]))
         fake = run_chain(self.operator.move, self._from_noise(start_seed), _VALIDATION_STEPS, step_seed)
         self._distance.update_state(real, fake)
-        return self._logs([self._distance])
+        return self._gatherable(self._test_logs())
 
     def get_config(self) -> dict[str, Any]:
         parts = {

@@ -89,6 +89,9 @@ class Operator(keras.Model):
         """From the data's units to the networks'. A constant column becomes zero."""
         return x if self.is_image else tf.math.divide_no_nan(x - self.mean, self.sd)
 
+    def unstandardise(self, x: tf.Tensor) -> tf.Tensor:
+        return x if self.is_image else x * self.sd + self.mean
+
     def step(self, x: tf.Tensor, seed: Seed, training: bool = False) -> Step:
         """One step in the networks' units, with the codes that it went through."""
         structure = self.encoder(x, training=training)
@@ -110,7 +113,7 @@ class Operator(keras.Model):
     def call(self, x: tf.Tensor, seed: Seed) -> tf.Tensor:
         """One step, in the data's units, with one seed for each row."""
         moved, _ = self.move(self.standardise(x), seed)
-        return moved if self.is_image else moved * self.sd + self.mean
+        return self.unstandardise(moved)
 
     def kernel(self, x: tf.Tensor, seed: Seed) -> tuple[tf.Tensor, Info]:
         return self.call(x, seed), Info()

@@ -1,36 +1,17 @@
 """A measure of sample quality that is cheap enough for every epoch, and needs no labels."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
-_MAPS = 32
-_PROJECTIONS = 192
+from tfmcgan.features import RANDOM_FEATURES, convolutional_features, fourier_features
 
 
 def _features(x: tf.Tensor) -> tf.Tensor:
-    """Fixed random features of images in 0..1, or of standardised vectors."""
-    rng = np.random.default_rng(0)
-    textures = []
-    if len(x.shape) == 4:
-        for size in (3, 5):
-            kernel = rng.normal(size=(size, size, x.shape[-1], _MAPS)) / size
-            # Filters that sum to zero answer to edges, so blur shows.
-            kernel[..., ::2] -= kernel[..., ::2].mean(axis=(0, 1))
-            x = tf.nn.relu(tf.nn.conv2d(x, kernel.astype(np.float32), 2, "SAME"))
-            textures.append(tf.reduce_mean(x, (1, 2)))
-        x = tf.nn.avg_pool2d(x, *[math.ceil(max(x.shape[1:3]) / 8)] * 2, "SAME")
-    width = math.prod(x.shape[1:])
-    projection = (rng.normal(size=(width, _PROJECTIONS)) / math.sqrt(width)).astype(np.float32)
-    projected = tf.reshape(x, [-1, width]) @ projection
-    if textures:
-        return tf.concat([*textures, projected], 1)
-    # Random Fourier features (Rahimi and Recht 2007): two moments of the vectors themselves tell too little.
-    return tf.cos(projected * np.resize([1, 2, 4], _PROJECTIONS) + rng.uniform(0, 2 * np.pi, _PROJECTIONS))
+    """Of images in 0..1, or of standardised vectors, which lie √(2d) apart."""
+    return convolutional_features(x) if len(x.shape) == 4 else fourier_features(x, math.sqrt(2 * x.shape[1]))
 
 
 class FeatureDistance(keras.metrics.Metric):
@@ -39,11 +20,10 @@ class FeatureDistance(keras.metrics.Metric):
     Each is in units of the feature's variance, so 0 is a perfect match and a constant output scores over 0.5.
     """
 
-    def __init__(self, shape: Sequence[int], **options: Any) -> None:
+    def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        width = _PROJECTIONS + 2 * _MAPS * (len(shape) == 3)
         self.count = self.add_variable((), "zeros", name="count")
-        self.sums = self.add_variable((2, 2, width), "zeros", name="sums")
+        self.sums = self.add_variable((2, 2, RANDOM_FEATURES), "zeros", name="sums")
 
     def update_state(self, real: tf.Tensor, fake: tf.Tensor) -> None:
         features = tf.stack(tf.split(_features(tf.concat([real, fake], 0)), 2))

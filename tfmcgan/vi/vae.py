@@ -164,12 +164,10 @@ class HamiltonianVAE(BoundModel, DataModel):
         return estimate.bound + discount * (cost - tf.stop_gradient(cost))
 
     def train_step(self, batch: Any) -> dict[str, tf.Tensor]:
-        super().train_step(self.examples(batch))
-        return self._logs(self.metrics)
+        return self._gatherable(super().train_step(self.examples(batch)))
 
     def test_step(self, batch: Any) -> dict[str, tf.Tensor]:
-        super().test_step(self.examples(batch))
-        return self._logs([self.loss_mean])
+        return self._gatherable(super().test_step(self.examples(batch)))
 
     def pixel_means(self, seed: Seed) -> tf.Tensor:
         """The image that one draw from the prior decodes to, for each seed."""
