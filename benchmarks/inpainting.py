@@ -1,4 +1,4 @@
-"""Fill in the lower half of MNIST test digits: `python benchmarks/inpainting.py [MODEL ...]`."""
+"""Fill in the lower half of MNIST test digits, and vary them: `python benchmarks/inpainting.py [MODEL ...]`."""
 
 import argparse
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def baselines(data: Data, digits: np.ndarray, known: np.ndarray) -> Iterator[tup
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=SHIPPED)
-    parser.add_argument("--steps", type=int, nargs="+", default=[50, 200])
+    parser.add_argument("--steps", type=int, nargs="+", default=[200])
     parser.add_argument("--picture", type=Path, help="a PNG to write, with one line of digits for each row")
     options = parser.parse_args()
     start_tensorflow()
@@ -43,7 +43,7 @@ def main() -> None:
     known = np.zeros(data.shape, bool)
     known[:KNOWN_ROWS] = True
 
-    fillings = dict(baselines(data, digits, known))
+    fillings, variations = dict(baselines(data, digits, known)), {}
     for model in options.models:
         # The model is never shown the hidden half.
         chain, shown = tfmcgan.load(model), digits * known
@@ -52,14 +52,17 @@ def main() -> None:
         fillings[f"`{model}`, `clamp`, {CLAMPED_STEPS} steps"] = clamped.numpy()
         states = chain.trace(DIGITS, sorted(options.steps), start=shown, mask=known)
         fillings |= {f"`{model}`, `inpaint`, {steps} steps": x for steps, x in states.items()}
+        variations |= {f"`{model}`, one step": chain.run(digits), f"`{model}`, `vary`": chain.vary(digits)}
     filled = {name: np.where(known, digits, filling) for name, filling in fillings.items()}
 
-    print("| lower half | true label read, ± standard error | root mean square error of hidden pixels |")
-    print("|---|---|---|")
-    for name, x in filled.items():
-        right = np.mean(classify(x)[1] == labels)
-        error = np.sqrt(np.square(x - digits)[:, ~known].mean())
-        print(f"| {name} | {right:.1%} ± {100 * np.sqrt(right * (1 - right) / DIGITS):.1f} | {error:.3f} |")
+    tables = [("lower half", filled, ~known), ("whole digit", variations, np.ones_like(known))]
+    for title, results, changed in tables:
+        print(f"\n| {title} | true label read, ± standard error | root mean square change |\n|---|---|---|")
+        for name, x in results.items():
+            right = np.mean(classify(x)[1] == labels)
+            spread = 100 * np.sqrt(right * (1 - right) / DIGITS)
+            change = np.sqrt(np.square(x - digits)[:, changed].mean())
+            print(f"| {name} | {right:.1%} ± {spread:.1f} | {change:.3f} |")
     if options.picture:
         pictures.grid(np.concatenate([x[:SHOWN] for x in filled.values()]), SHOWN).save(options.picture)
 

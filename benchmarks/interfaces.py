@@ -89,7 +89,7 @@ def function_rows():
     yield "`export`", seconds(lambda: tfmcgan.export(chain, "exported")), "`tf.saved_model.save`", floor
     for rows in (30_000, 300_000):
         np.save("vectors.npy", np.random.default_rng(0).normal(size=(rows, 90)))
-        taken = seconds(lambda: tfmcgan.load_data("vectors.npy").sd)
+        taken = seconds(lambda: tfmcgan.load_data("vectors.npy").sd, 2)
         floor = seconds(lambda: np.load("vectors.npy").std(0), 2)
         yield f"`load_data`, {rows:,} × 90", taken, "NumPy's `load` and `std`", floor
 
@@ -102,6 +102,7 @@ def function_rows():
         return {
             "`sample`": lambda: chain.sample(chains, steps),
             "`inpaint`": lambda: chain.inpaint(x, top, steps),
+            "`vary`": lambda: chain.vary(x, steps),
             "SavedModel `sample`": served,
         }
 

@@ -73,14 +73,16 @@ def test_thinning_keeps_its_order_across_blocks_of_chains(sample):
     np.testing.assert_array_equal(steps, np.arange(25_000) // 12_000 * 2)
 
 
-def test_variations_are_one_step_from_each_start_in_turn(sample):
-    x = sample("--model mlp --start my_digits --n 6")
-    np.testing.assert_allclose(x, tfmcgan.load("mlp").run(np.tile(PICTURES, (2, 1, 1))), atol=1e-6)
+@pytest.mark.parametrize(("flags", "method"), [("", "vary"), ("--steps 1", "run")])
+def test_variations_or_chains_come_from_each_start_in_turn(sample, flags, method):
+    x = sample(f"--model mlp --start my_digits --n 6 {flags}")
+    expected = getattr(tfmcgan.load("mlp"), method)(np.tile(PICTURES, (2, 1, 1)))
+    np.testing.assert_allclose(x, expected, atol=1e-6)
 
 
 def test_starts_that_no_chain_needs_are_not_read(sample, tmp_path):
     (tmp_path / "my_digits/z.png").write_text("not a picture")
-    x = sample("--model mlp --start my_digits --n 2")
+    x = sample("--model mlp --start my_digits --n 2 --steps 1")
     np.testing.assert_allclose(x, tfmcgan.load("mlp").run(PICTURES[:2]), atol=1e-6)
 
 

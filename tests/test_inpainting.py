@@ -88,6 +88,15 @@ def test_with_everything_known_nothing_changes(table):
     np.testing.assert_array_equal(table.inpaint(x, [1, 1, 1, 1]), x)
 
 
+def test_a_variation_is_the_fitted_code_with_a_share_of_fresh_noise():
+    start, kept = np.array([1.2, -0.4]), 0.97
+    varied = linear(0.5 * np.eye(2)).vary(np.tile(start, (ROWS, 1)))
+    prior, tolerance = 2 * 0.5**2, 0.05**2
+    share = prior / (prior + tolerance)
+    for column, value in zip(varied.T, start, strict=True):
+        assert_moments(column, kept * share * value, kept**2 * share * tolerance + (1 - kept**2) * prior)
+
+
 @pytest.mark.parametrize(("scale", "side"), [(0.1, 8), (1, 64), (1000, 8)])
 def test_the_hidden_half_is_recovered_at_any_scale_and_size(scale, side):
     rng = np.random.default_rng(0)

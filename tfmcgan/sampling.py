@@ -90,6 +90,15 @@ class Chain:
         """Keep `x` where `mask` is 1, and fill in the rest. One mask may serve all rows."""
         return self.trace(len(x), [steps], seed, start=x, mask=mask)[steps]
 
+    def vary(self, x: Any, steps: int = 200, seed: int = 0) -> np.ndarray:
+        """For each row of `x`, a new state that looks like it. `steps` go into fitting the code."""
+        return self.trace(len(x), [steps], seed, start=x, vary=True)[steps]
+
+    @property
+    def fits_codes(self) -> bool:
+        """Whether it can `inpaint` and `vary`."""
+        return "_inpaint_step" in self._functions
+
     def values(self, x: np.ndarray) -> np.ndarray:
         """What states stand for: themselves, unless an exact sampler's target has constraints."""
         advance = self._functions["serving_default"]
@@ -118,12 +127,14 @@ class Chain:
         *,
         start: Any = None,
         mask: Any = None,
+        vary: bool = False,
         first_step: int = 0,
         progress: Callable[[int], Any] = lambda _: None,
     ) -> Blocks:
         """Run `n` chains a block of rows at a time, and yield their read-only states at the rising `times`.
 
         Chain i begins at row i of `start`, which is repeated as needed, or else at a draw from π⁰.
+        With `mask` or `vary`, the steps fit a code, as in the methods `inpaint` and `vary`.
         `progress` is told of each so many steps taken, summed over chains.
         """
         _check_whole("the number of chains", n, 0, 2**48)
@@ -131,6 +142,9 @@ class Chain:
         _check_whole("first_step", first_step, 0, _LAST_STEP)
         for time in [*times[:1], *times[-1:]]:
             _check_whole("the number of steps", time, 0, _LAST_STEP - first_step)
+        if vary and mask is None:
+            mask = np.ones(self.shape)
+        reader = "_inpaint_vary" if vary else "_inpaint_read"
         if start is not None:
             start, mask = self._checked(start, mask)
             if n and not len(start):
@@ -151,7 +165,7 @@ class Chain:
                         state = move(seed, rows, leg, first_step + done, state)
                         done += leg
                         progress(leg * len(rows))
-                    x = state if mask is None else self._functions["_inpaint_read"](state)
+                    x = state if mask is None else self._functions[reader](state)
                     # A view, since copying the block costs a tenth of a small model's step.
                     yield first, index, np.asarray(memoryview(x).toreadonly())
 
@@ -186,9 +200,9 @@ class Chain:
         return x, known
 
     def _checked_mask(self, mask: np.ndarray, rows: int) -> np.ndarray:
-        if "_inpaint_step" not in self._functions:
+        if not self.fits_codes:
             raise UserError(
-                f"{self.name} takes no mask: only a chain from `tfmcgan train` can fill in values"
+                f"{self.name} takes no mask: only a chain from `tfmcgan train` can fill in or vary values"
             )
         if not np.isfinite(mask).all():
             raise UserError("the mask holds NaN or infinity")

@@ -28,6 +28,8 @@ class Inpainter(NamedTuple):
     step: Callable[[State, Seed], State]
     read: Callable[[State], tf.Tensor]
     """The values, filled in."""
+    vary: Callable[[State], tf.Tensor]
+    """A new state that looks like the known values."""
 
 
 def first_state(start: Callable[[Seed], State], seed: Seed) -> State:

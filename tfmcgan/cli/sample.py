@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _SAMPLES = 100
 _STEPS = 50
-_FILLING_STEPS = 200
+_FITTING_STEPS = 200
 _MOST = 10**9
 
 
@@ -29,11 +29,15 @@ def define(flags: absl_flags.FlagValues) -> None:
 
     model_flags.define(flags, out="FILE.npy, FILE.png, or FILE.gif for the chains as they move")
     count("n", f"how many samples; by default {_SAMPLES}, rounded up to as many for each --start")
-    usual_steps = f"{_STEPS}, 1 for variations, or {_FILLING_STEPS} with --mask"
+    usual_steps = f"{_STEPS}, or {_FITTING_STEPS} with --mask"
     count("steps", f"steps before a chain's first sample; by default {usual_steps}", 0)
     absl_flags.DEFINE_integer("seed", 0, "seed of the chains' noise", 0, 2**63 - 1, flag_values=flags)
+    kinds = "a picture, a folder or zip of pictures, or a .npy or .npz"
     for name, text in [
-        ("start", "begin at these states: a picture, a folder or zip of pictures, or a .npy or .npz"),
+        (
+            "start",
+            f"draw variations on these, or with --steps, --thin or a GIF run chains from them: {kinds}",
+        ),
         ("mask", "keep --start where this is white or 1, and fill in the rest; one for all, or one each"),
     ]:
         absl_flags.DEFINE_string(name, None, text, flag_values=flags)
@@ -81,13 +85,12 @@ def _read_origin(flags: absl_flags.FlagValues, chain: "Chain") -> dict[str, "np.
     return origin
 
 
-def _plan(flags: absl_flags.FlagValues, starts: int, animated: bool) -> tuple[int, int, range]:
+def _plan(flags: absl_flags.FlagValues, starts: int, animated: bool, fitting: bool) -> tuple[int, int, range]:
     """The number of samples, the number of chains, and the steps at which each chain is looked at."""
     n = flags.n or math.ceil(_SAMPLES / max(starts, 1)) * max(starts, 1)
     steps = flags.steps
     if steps is None:
-        # A chain soon forgets its start, so only the first step is a variation on it.
-        steps = _STEPS if animated or not starts else _FILLING_STEPS if flags.mask else 1
+        steps = _FITTING_STEPS if fitting and not animated else _STEPS
     if animated:
         thin = flags.thin or 1
         return n, n, range(steps % thin, steps + 1, thin)
@@ -113,7 +116,10 @@ def run(flags: absl_flags.FlagValues) -> None:
         raise chain.no_chain()
     origin: dict[str, Any] = _read_origin(flags, chain)
     starts = len(origin.get("start", ()))
-    n, chains, times = _plan(flags, starts, animated)
+    # A chain soon forgets its start, so its own steps give no variations.
+    runs_chain = flags.steps is not None or flags.thin or animated or not chain.fits_codes
+    origin["vary"] = varying = bool(starts and not flags.mask and not runs_chain)
+    n, chains, times = _plan(flags, starts, animated, fitting=varying or bool(flags.mask))
     if isinstance(chain, Generator):
         times = range(1, 2)
 
@@ -140,7 +146,8 @@ def run(flags: absl_flags.FlagValues) -> None:
     SampleFile(out, n, shape, dtype, columns, times if animated else range(1)).write(pieces())
     if starts > chains:
         print(f"only the first {chains:,} of the states in {flags.start} were used")
-    print(f"wrote {out}: {_summary(n, chains, times, animated, isinstance(chain, Generator))}")
+    written = _summary(n, chains, times, animated, isinstance(chain, Generator))
+    print(f"wrote {out}: {f'{n:,} variations' if varying else written}")
 
 
 def _summary(n: int, chains: int, times: range, animated: bool, independent: bool) -> str:

@@ -148,7 +148,10 @@ class Conversion:
         if not self.is_needed:
             values = self.array
         elif self.nbytes <= IN_MEMORY_BYTES:
-            values = np.concatenate(list(self._blocks()))
+            values, filled = np.empty(self.shape, self.dtype), 0
+            for block in self._blocks():
+                values[filled : filled + len(block)] = block
+                filled += len(block)
         else:
             with cache.scratch() as folder:
                 values = self.write(folder / "values.npy")

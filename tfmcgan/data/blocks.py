@@ -51,8 +51,11 @@ def rows_per_block(shape: tuple[int, ...]) -> int:
 
 
 def blocks(array: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield the rows in order, a few megabytes at a time."""
+    """Yield the rows in order, a few megabytes at most at a time."""
     rows, mapping = rows_per_block(array.shape[1:]), _large_mapping(array)
+    if mapping is None:
+        # Several passes over a smaller block stay in the processor's cache.
+        rows = math.ceil(rows / 16)
     for start in range(0, len(array), rows):
         yield np.asarray(array[start : start + rows])
         if mapping is not None:

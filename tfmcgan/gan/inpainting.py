@@ -1,18 +1,19 @@
-"""Filling in unknown values, by sampling the operator's code given the known ones.
+"""Inpainting and variations, by sampling the operator's code given the known values.
 
 Clamping the operator's own chain does this badly, because a chain that mixes well forgets its state.
 """
 
 import functools
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import keras
 import tensorflow as tf
 
 from tfmcgan import noise
-from tfmcgan.chain import Info, State
-from tfmcgan.kernels import metropolis
+from tfmcgan.chain import Info, State, run_chain
+from tfmcgan.kernels import Evaluated, metropolis
 from tfmcgan.leapfrog import Locate, Point, leapfrog, locate
 from tfmcgan.noise import Seed
 from tfmcgan.signatures import Inpainter
@@ -25,9 +26,11 @@ if TYPE_CHECKING:
 _TOLERANCE = 0.05
 _DEGREES = 32
 
+_PRIOR_DRAWS = 40
 _MOMENTUM_KEPT = 0.8
 _ACCEPTANCE = 0.8
 _FIRST_STEP_SIZE = 0.2
+_CODE_KEPT = 0.97
 
 
 def _squared_norm(x: tf.Tensor) -> tf.Tensor:
@@ -50,24 +53,36 @@ def inpainter(operator: "Operator") -> Inpainter:
             operator.decoder(keras.tree.pack_sequence_as(codes, shaped), training=False), tf.float32
         )
 
-    def posterior(x: tf.Tensor, known: tf.Tensor) -> Locate:
+    def log_likelihood(x: tf.Tensor, known: tf.Tensor) -> Callable[[tf.Tensor], tf.Tensor]:
         # A constant column says nothing of the code.
         fitted = known if operator.is_image else known & (operator.sd > 0)
         # Errors are not independent: they tell no more than the code has dimensions.
         count = tf.minimum(_squared_norm(tf.cast(fitted, tf.float32)), size)
 
-        def log_prob(code: tf.Tensor) -> tf.Tensor:
+        def of_code(code: tf.Tensor) -> tf.Tensor:
             error = _squared_norm(tf.where(fitted, decode(code) - operator.standardise(x), 0.0))
-            misfit = (_DEGREES + count) * tf.math.log1p(error / (_DEGREES * _TOLERANCE**2))
-            return -(misfit + _squared_norm(code)) / 2
+            return -(_DEGREES + count) / 2 * tf.math.log1p(error / (_DEGREES * _TOLERANCE**2))
 
-        return functools.partial(locate, log_prob)
+        return of_code
+
+    def posterior(x: tf.Tensor, known: tf.Tensor) -> Locate:
+        fit = log_likelihood(x, known)
+        return functools.partial(locate, lambda code: fit(code) - _squared_norm(code) / 2)
 
     def begin(x: tf.Tensor, known: tf.Tensor, seed: Seed) -> State:
-        x = tf.where(known, x, 0.0)
-        code, momentum = (noise.normal(part, [size]) for part in noise.split(seed))
-        age = tf.zeros_like(seed, tf.float32)
-        return x, known, *posterior(x, known)(code), momentum, age + _FIRST_STEP_SIZE, age
+        x, zeros = tf.where(known, x, 0.0), tf.zeros_like(seed, tf.float32)
+
+        def from_prior(_: State, seed: Seed) -> tuple[State, Info]:
+            # The prior cancels against this proposal's density, which leaves the likelihood.
+            return noise.normal(seed, [size]), Info(log_hastings=zeros)
+
+        # The later steps are local, so these choose which reading of the known values they refine.
+        search_seed, momentum_seed = noise.split(seed)
+        search = metropolis(from_prior, log_likelihood(x, known))
+        nothing_yet = Evaluated(tf.zeros([tf.shape(seed)[0], size]), zeros - math.inf)
+        code = run_chain(search, nothing_yet, _PRIOR_DRAWS, search_seed).state
+        momentum = noise.normal(momentum_seed, [size])
+        return x, known, *posterior(x, known)(code), momentum, zeros + _FIRST_STEP_SIZE, zeros
 
     def step(state: State, seed: Seed) -> State:
         x, known, code, log_prob, gradient, momentum, step_size, age = state
@@ -90,10 +105,16 @@ def inpainter(operator: "Operator") -> Inpainter:
         x, known, code, *_ = state
         return tf.where(known, x, operator.unstandardise(decode(code)))
 
+    def vary(state: State) -> tf.Tensor:
+        # The fitted code alone would give a near copy. The momentum is noise that is independent of it.
+        _, _, code, _, _, momentum, *_ = state
+        return operator.unstandardise(decode(_CODE_KEPT * code + math.sqrt(1 - _CODE_KEPT**2) * momentum))
+
     def rows(*shape: int, dtype: tf.DType = tf.float32) -> tf.TensorSpec:
         return tf.TensorSpec([None, *shape], dtype)
 
     x, known, seed = rows(*operator.shape), rows(*operator.shape, dtype=tf.bool), rows(dtype=tf.uint64)
     state = (x, known, rows(size), rows(), rows(size), rows(size), rows(), rows())
     traced = functools.partial(tf.function, autograph=False)
-    return Inpainter(traced(begin, [x, known, seed]), traced(step, [state, seed]), traced(read, [state]))
+    readers = (traced(reader, [state]) for reader in (read, vary))
+    return Inpainter(traced(begin, [x, known, seed]), traced(step, [state, seed]), *readers)
