@@ -1,4 +1,4 @@
-"""Fill in the lower half of MNIST test digits, and vary them: `python benchmarks/inpainting.py [MODEL ...]`."""
+"""Inpaint the lower half of MNIST digits, and vary them: `python benchmarks/inpainting.py [MODEL ...]`."""
 
 import argparse
 from collections.abc import Iterator

@@ -33,7 +33,7 @@ STUDIES = {
     "one-shot": [
         ("`mlp` chain", {}, 3),
         ("`mlp` one-shot", {"one_shot": True}, 1),
-        ("`dcgan` chain", {"arch": "dcgan"}, 1),
+        ("`dcgan` chain", {"arch": "dcgan"}, 2),
         ("`dcgan` one-shot", {"arch": "dcgan", "one_shot": True}, 1),
     ],
     "fakes": [
@@ -49,16 +49,18 @@ STUDIES = {
         (f"noise sd {USUAL.noise_sd:g}, t̄ = {USUAL.noise_steps}, t̂ = {USUAL.data_steps}", {}, 3),
         *((f"noise sd {sd:g}", {"noise_sd": sd}, 1) for sd in (0.4, 4.0)),
         *((f"t̄ = {steps}", {"noise_steps": steps}, 1) for steps in (1, 8)),
-        *((f"t̂ = {steps}", {"data_steps": steps}, 1) for steps in (1, 4)),
+        ("t̂ = 4", {"data_steps": 4}, 1),
+        ("no dependence limit", {"dependence_limit": 0.0}, 1),
+        ("an encoder as wide as the decoder", {"encoder_width": 1.0}, 1),
     ],
 }
+FULL_LENGTH = {"one-shot"}
 
 
 def measured(root, minutes, settings, seed, data):
     """One run's figures, or None while another process is at work on it."""
-    name = "-".join(
-        [f"{minutes:g}min", *(f"{key}={value}" for key, value in settings.items()), f"seed={seed}"]
-    )
+    length = f"{minutes:g}min" if minutes else "full"
+    name = "-".join([length, *(f"{key}={value}" for key, value in settings.items()), f"seed={seed}"])
     folder, config = root / name, RunConfig("train", data.options, settings, seed, minutes=minutes)
     result = folder / "summary.json"
     if not result.exists():
@@ -66,7 +68,7 @@ def measured(root, minutes, settings, seed, data):
             with Run.resume(folder) if folder.exists() else Run.create(folder, config) as run:
                 print(name, flush=True)
                 model, progress, _ = training.train(run, data)
-                found = summary(model, data, steps=[2 if settings.get("one_shot") else 50], chains=5000)
+                found = summary(model, data, steps=[2 if settings.get("one_shot") else 20], chains=10_000)
                 with atomic(result) as draft:
                     draft.write_text(json.dumps(found | {"iterations": progress.iteration}))
         except UserError as error:
@@ -127,12 +129,13 @@ def shipped_tables(data):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=Path, default=Path("runs/reproduction"))
-    parser.add_argument("--minutes", type=float, default=1, help="of training for each run")
+    parser.add_argument("--minutes", type=float, default=1, help="of training for each short run")
     given, data, tables = parser.parse_args(), load_data("mnist"), {}
     # The second pass collects the runs that other copies had in hand during the first.
     for name, rows in [*STUDIES.items()] * 2:
+        minutes = None if name in FULL_LENGTH else given.minutes
         runs = {
-            label: [measured(given.runs, given.minutes, settings, seed, data) for seed in range(seeds)]
+            label: [measured(given.runs, minutes, settings, seed, data) for seed in range(seeds)]
             for label, settings, seeds in rows
         }
         if all(all(group) for group in runs.values()):

@@ -19,7 +19,7 @@ import numpy as np
 
 from tfmcgan.cli.startup import start_tensorflow
 
-WIDTHS = (784, 600, 32, 600, 784)
+WIDTHS = (784, 192, 32, 600, 784)
 ROUNDS = 7
 CALLS = 10
 

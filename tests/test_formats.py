@@ -27,6 +27,13 @@ def test_a_stored_run_and_its_export_give_the_same_samples(folder):
         np.testing.assert_allclose(load(model).sample(3, 2), np.load(folder / "expected.npy"), atol=1e-4)
 
 
+@pytest.mark.parametrize("folder", sorted(FORMATS.glob("*/chain/")), ids=lambda folder: folder.parent.name)
+def test_a_stored_export_inpaints_and_varies(folder):
+    chain, x = load(folder / "saved_model"), np.load(folder / "expected.npy")
+    np.testing.assert_array_equal(chain.inpaint(x, np.ones(chain.shape), 2), x)
+    assert 0 < np.abs(chain.vary(x, 2) - x).max() <= 1
+
+
 @pytest.mark.parametrize("folder", sorted(FORMATS.glob("*/*/")), ids=lambda folder: folder.name)
 def test_a_stored_run_restores_whole(folder, tmp_path):
     with Run.resume(shutil.copytree(folder, tmp_path / "run")) as run:

@@ -95,7 +95,7 @@ def test_gradients_reach_every_step_of_each_kind_of_fake(images):
 
     seen = []
     encoder = keras.Sequential([Probe(), keras.layers.Flatten(), keras.layers.Dense(3)])
-    model = ChainGAN.for_data(images, encoder=encoder, **(TINY | {"noise_steps": 4}))
+    model = ChainGAN.for_data(images, encoder=encoder, **(TINY | {"noise_steps": 4, "data_steps": 2}))
     real = tf.constant(images.take(slice(64)))
     seen.clear()
     with tf.GradientTape() as tape:
@@ -114,18 +114,30 @@ def test_the_critic_sees_the_same_whatever_the_background(images):
     assert wasserstein(150) == pytest.approx(wasserstein(0), rel=1e-3)
 
 
-def test_resemblance_lowers_the_error_in_the_code(images):
-    model = ChainGAN.for_data(images, resemblance=1e3, **TINY)
+def test_the_limit_lowers_the_dependence_of_the_code_on_the_state(monkeypatch):
+    images = load_data(load_data("mnist").values[:64, ::4, ::4])
+    monkeypatch.setattr("tfmcgan.gan.model._DEPENDENCE_WEIGHT", 1e3)
+    model = ChainGAN.for_data(images, dependence_limit=0.01, data_rows=64, pool_rows=0, **TINY)
     model.compile(keras.optimizers.Adam(0.01), run_eagerly=True)
     real = tf.constant(images.take(slice(64)))
 
-    def error():
+    def memory():
         with batch_statistics():
             return model._fakes(real, noise.fold(0, 0))[1]
 
-    before = error()
+    before = memory()
     model.fit(images.stream(64), steps_per_epoch=15, verbose=0)
-    assert error() < 0.8 * before
+    assert memory() < 0.5 * before
+
+
+def test_a_limit_that_is_not_reached_changes_nothing(images):
+    def trained(limit):
+        model = ChainGAN.for_data(images, dependence_limit=limit, **TINY)
+        model.compile(run_eagerly=True)
+        model.train_step(tf.constant(images.take(slice(64))))
+        return state(model)
+
+    np.testing.assert_allclose(trained(100.0), trained(0.0), atol=1e-7)
 
 
 def test_the_logging_and_scheduling_callbacks_take_effect(images, tmp_path):

@@ -63,6 +63,15 @@ def test_decoders_have_the_papers_layers(arch, dense, transposed):
     assert [sum(isinstance(layer, kind) for layer in layers) for kind in kinds] == [dense, transposed]
 
 
+def test_the_encoder_s_width_leaves_the_decoder_alone():
+    operator = Operator((28, 28, 1), ChainConfig.resolve(arch="dcgan", encoder_width=0.25))
+    widths = [
+        [layer.kernel.shape[-1] for layer in network.layers if hasattr(layer, "kernel")]
+        for network in (operator.encoder, operator.decoder)
+    ]
+    assert widths == [[4, 8, 64, 32], [256, 7 * 7 * 32, 32, 16]]
+
+
 def test_networks_that_do_not_fit_are_named():
     with pytest.raises(UserError, match=r"decoder gives states of shape \(5,\)"):
         Operator((3,), decoder=keras.layers.Dense(5))

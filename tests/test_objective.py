@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tfmcgan import noise
 from tfmcgan.chain import Info
-from tfmcgan.gan.objective import code_error, damped, gradient_penalty, objective, rollout, spread_steps
+from tfmcgan.gan.objective import damped, dependence, gradient_penalty, objective, rollout, spread_steps
 
 REAL = tf.constant([[1.0, 2.0], [3.0, 4.0]])
 FAKE = tf.constant([[0.0, 1.0], [1.0, 0.0], [2.0, 2.0]])
@@ -67,9 +67,17 @@ def test_damping_scales_the_gradient_alone():
     np.testing.assert_array_equal([y, tape.gradient(y, x)], [[9], [1.5]])
 
 
-def test_the_code_error_pairs_each_state_with_the_code_that_made_it():
-    # With noise of sd √3, a decoded code is halved. Only the first row takes a second step.
-    decoded = [tf.constant([[2.0, 4.0], [50.0, 50.0]]), tf.constant([[70.0, 70.0]])]
-    encoded = [tf.constant([[90.0, 90.0], [90.0, 90.0]]), tf.constant([[4.0, 6.0]])]
-    assert float(code_error(decoded, encoded, 3**0.5)) == pytest.approx(3**2 + 4**2)
-    assert float(code_error(decoded[:1], encoded[:1], 1.0)) == 0
+def test_dependence_by_hand():
+    # Centred, the states are −1, 0, 1 and the codes −2, 0, 2. Two of nine products remain: −1 and −4.
+    # The codes' variance is 8/3.
+    states = tf.constant([[4.0], [5.0], [6.0]])
+    assert float(dependence(states, 2 * states)) == pytest.approx((2 * 4 / 9) / (2 / 9) ** 0.5 / (8 / 3))
+    assert float(dependence(states[:1], states[:1])) == 0
+
+
+def test_dependence_sees_the_leading_component_and_not_the_others():
+    x = np.random.default_rng(0).normal(size=(1000, 2)).astype(np.float32)
+    states = x * np.float32([1, 0.03])
+    # For a code that is the leading component, it is E[(x x′)²] = 1, with a standard error of √(2 / n).
+    assert float(dependence(states, x[:, :1])) == pytest.approx(1, abs=4 * (2 / 1000) ** 0.5)
+    assert abs(dependence(states, x[:, 1:])) < 4 * 2**0.5 / 1000 + 0.03**2

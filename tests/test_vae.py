@@ -40,6 +40,16 @@ def test_the_likelihood_matches_quadrature_over_the_code(inference_network):
     assert report.negative_bound > truth + 4 * report.negative_bound_se
 
 
+def test_a_report_runs_each_chain_once_and_compiles_once():
+    model = HamiltonianVAE.for_data(PATTERNS, latent=2, hidden=4, leapfrog_steps=0)
+    for count in (3, 100):
+        data, indices = tfmcgan.load_data(np.resize(PATTERNS, (count, *PATTERNS.shape[1:]))), np.arange(count)
+        encoded = model.encode_for_test(data.take(indices), indices)
+        bound = np.mean([model.log_weights(encoded, indices, sample) for sample in range(5)])
+        assert model.test_report(data, samples=5).negative_bound == pytest.approx(-bound, rel=1e-5)
+    assert model._compiled_log_weights.experimental_get_tracing_count() == 1
+
+
 def test_a_transition_that_keeps_all_its_momentum_still_learns():
     model = HamiltonianVAE.for_data(PATTERNS, latent=2, hidden=4, leapfrog_steps=8)
     model.transitions[0].logit_kept.assign([50.0, -50.0])

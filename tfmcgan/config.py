@@ -22,8 +22,9 @@ class ChainConfig(Settings):
     arch: str = setting("mlp", "the operator", "mlp", "conv", "dcgan", "deep")
     recipe: str = setting("fast", "the source of the other defaults", "fast", "paper")
     code_size: int = setting(32, "width of the code between encoder and decoder", 1, 4096)
-    hidden: int = setting(600, "units in the operator's hidden dense layers", 1, 16_384)
-    maps: int = setting(16, "feature maps in the operator's outermost convolutions", 1, 512)
+    hidden: int = setting(600, "units in the decoder's hidden dense layers", 1, 16_384)
+    maps: int = setting(16, "feature maps in the decoder's outermost convolution", 1, 512)
+    encoder_width: float = setting(0.32, "the encoder's units and maps, as a share of those", 0.01, 4)
     noise_sd: float = setting(1.6, "noise added to the code, which has unit variance", 0, 100)
     shortcuts: bool = setting(False, "join the encoder to the decoder at 4×4 and 8×8 (deep only)")
     one_shot: bool = setting(False, "ignore the state, which makes an ordinary WGAN to compare with")
@@ -35,14 +36,14 @@ class ChainConfig(Settings):
 
     batch_size: int = setting(64, "real examples in each update, on each device", 1, 4096)
     noise_rows: int = setting(8, "fakes that start from π⁰", 1, 4096)
-    noise_steps: int = setting(4, "the most steps that they take, t̄", 1, 32)
+    noise_steps: int = setting(2, "the most steps that they take, t̄", 1, 32)
     data_rows: int = setting(16, "fakes that start from perturbed data", 0, 4096)
-    data_steps: int = setting(2, "the most steps that they and continued chains take, t̂", 1, 32)
+    data_steps: int = setting(1, "the most steps that they and continued chains take, t̂", 1, 32)
     data_noise_sd: float = setting(0.1, "the perturbation of that data", 0, 100)
     pool_rows: int = setting(40, "fakes that continue earlier chains", 0, 4096)
     pool_size: int = setting(1024, "persistent chains; with 0, the last fakes from π⁰ continue", 0, 65_536)
     feedback: float = setting(0.1, "share of the gradient that passes from a step to the one before", 0, 1)
-    resemblance: float = setting(0.0, "weight of the cost that makes a step resemble its start", 0, 1e3)
+    dependence_limit: float = setting(4.0, "a lower one makes the chain mix faster; 0 is no limit", 0, 1e3)
 
     penalty_weight: float = setting(6.0, "weight of the gradient penalty", 0, 1e6)
     penalty_slope: float = setting(0.0, "the gradient norm that the penalty pulls towards", 0, 100)
@@ -81,8 +82,6 @@ class ChainConfig(Settings):
         if given.get("recipe") == "paper":
             chosen |= _PAPER | ({"beta_1": 0.0} if given.get("optimizer") == "shampoo" else {})
         else:
-            if is_image and shape[-1] > 1:
-                chosen |= _COLOUR
             chosen["pool_size"] = min(cls.pool_size, max(_SMALLEST_POOL, _POOL_VALUES // math.prod(shape)))
             chosen["augment"] = is_image and examples < FEW_EXAMPLES
         return cls(**(chosen | given))
@@ -95,41 +94,43 @@ def _for_vectors(width: int) -> dict[str, Any]:
     rows = {"batch_size": 256, "noise_rows": 64, "data_rows": 64, "pool_rows": 128, "penalty_rows": 64}
     hidden = min(600, max(64, 4 * width))
     sizes = {"code_size": min(32, 2 * width + 4), "hidden": hidden, "critic_hidden": min(256, hidden)}
-    return {"noise_sd": 1.5, "penalty_weight": 1.0, "learning_rate": 2e-3, **rows, **sizes}
+    memory = {
+        "encoder_width": 1.0,
+        "noise_sd": 1.5,
+        "noise_steps": 4,
+        "data_steps": 2,
+        "dependence_limit": 0.0,
+    }
+    return {"penalty_weight": 1.0, "learning_rate": 2e-3, **memory, **rows, **sizes}
 
 
+# Convolutions cost more for each row, and gain more from many small updates than from large ones.
+_HALF_BATCH = {"batch_size": 32, "noise_rows": 4, "data_rows": 8, "pool_rows": 20, "penalty_rows": 8}
 # A strong decoder soon leaves the critic little to see, so the critic needs smaller steps, and a slope
 # above zero.
-_STRONG = {"noise_sd": 1.4, "penalty_slope": 0.15, "full_steps": 600}
+_STRONG = {"penalty_slope": 0.15, "full_steps": 600, **_HALF_BATCH}
 _FAST: dict[str, dict[str, Any]] = {
     "mlp": {},
-    "conv": {},
-    "dcgan": {"hidden": 256, **_STRONG},
-    "deep": {"code_size": 64, **_STRONG},
-}
-# Colour costs more for each row, and gains more from many small updates than from large ones.
-_COLOUR = {
-    "batch_size": 32,
-    "noise_rows": 4,
-    "noise_steps": 2,
-    "data_rows": 8,
-    "data_steps": 1,
-    "pool_rows": 20,
-    "penalty_rows": 8,
+    "conv": {"encoder_width": 0.25, **_HALF_BATCH},
+    "dcgan": {"hidden": 256, "encoder_width": 0.5, "noise_sd": 2.4, "dependence_limit": 6.0, **_STRONG},
+    "deep": {"code_size": 64, "encoder_width": 1.0, "noise_sd": 1.4, "dependence_limit": 0.0, **_STRONG},
 }
 _PAPER = {
     "code_size": 100,
+    "encoder_width": 1.0,
     "noise_sd": 0.05,
     "critic_stride": 2,
     "critic_maps": 64,
     "critic_hidden": 1024,
     "batch_size": 64,
     "noise_rows": 64,
+    "noise_steps": 4,
     "data_rows": 64,
     "data_steps": 3,
     "pool_rows": 64,
     "pool_size": 0,
     "feedback": 1.0,
+    "dependence_limit": 0.0,
     "penalty_weight": 10.0,
     "penalty_slope": 1.0,
     "penalty_rows": 192,

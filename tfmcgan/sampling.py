@@ -142,7 +142,9 @@ class Chain:
         _check_whole("first_step", first_step, 0, _LAST_STEP)
         for time in [*times[:1], *times[-1:]]:
             _check_whole("the number of steps", time, 0, _LAST_STEP - first_step)
-        if vary and mask is None:
+        if vary:
+            if start is None or mask is not None:
+                raise UserError("variations need the states to vary, and take no mask")
             mask = np.ones(self.shape)
         reader = "_inpaint_vary" if vary else "_inpaint_read"
         if start is not None:
@@ -202,7 +204,7 @@ class Chain:
     def _checked_mask(self, mask: np.ndarray, rows: int) -> np.ndarray:
         if not self.fits_codes:
             raise UserError(
-                f"{self.name} takes no mask: only a chain from `tfmcgan train` can fill in or vary values"
+                f"{self.name} takes no mask and gives no variations: those need a chain from `tfmcgan train`"
             )
         if not np.isfinite(mask).all():
             raise UserError("the mask holds NaN or infinity")

@@ -38,7 +38,8 @@ def _data_for(model: Sampler, data: Any) -> Data:
         if not trained_on:
             raise UserError(f"{model.name} does not record its training data: name it with --data, or data=")
         data = load_data(**trained_on)
-        if getattr(model, "data_fingerprint", None) not in (None, data.fingerprint):
+        fingerprint = getattr(model, "data_fingerprint", None)
+        if fingerprint and fingerprint != data.fingerprint:
             raise UserError(
                 f"{data.source} has changed since {model.name} was trained on it: "
                 "to compare with it as it is now, name it with --data, or data="

@@ -30,7 +30,9 @@ def _has_hidden_dense(config: ChainConfig) -> bool:
 def encoder(shape: Sequence[int], config: ChainConfig, add: Builder) -> keras.Model:
     """States to a code of unit variance, or to a list of it and its shortcuts, coarsest first."""
     x = states = keras.Input(tuple(shape))
-    maps = _maps(shape, config)
+    *maps, hidden = (
+        math.ceil(config.encoder_width * size) for size in [*_maps(shape, config), config.hidden]
+    )
     levels: list[Any] = []
     if maps:
         x = add.padded(x, 2 ** len(maps))
@@ -38,7 +40,7 @@ def encoder(shape: Sequence[int], config: ChainConfig, add: Builder) -> keras.Mo
         x = add(Leaky, add(Down, x, count))
         levels.insert(0, x)
     if _has_hidden_dense(config):
-        x = add(DenseOverMaps, x, config.hidden) if maps else add(Affine, add(Flatten, x), config.hidden)
+        x = add(DenseOverMaps, x, hidden) if maps else add(Affine, add(Flatten, x), hidden)
         x = add(Leaky, x)
     else:
         x = add(Flatten, x)

@@ -16,14 +16,15 @@ from tfmcgan.fitting import DataModel
 from tfmcgan.gan.augmentation import augment
 from tfmcgan.gan.critic import Critic
 from tfmcgan.gan.layers import batch_statistics
-from tfmcgan.gan.objective import Objective, code_error, damped, objective, rollout, spread_steps
-from tfmcgan.gan.operators import Operator, Step
+from tfmcgan.gan.objective import Objective, damped, dependence, objective, rollout, spread_steps
+from tfmcgan.gan.operators import Operator
 from tfmcgan.gan.shampoo import Shampoo
 from tfmcgan.gan.validation import FeatureDistance
 from tfmcgan.noise import Seed
 
 _VALIDATION_STEPS = 10
 _FLOAT16_LOSS_SCALE = 256.0
+_DEPENDENCE_WEIGHT = 0.02
 
 
 def _cycled(x: tf.Tensor, count: Any, first: Any = 0) -> tf.Tensor:
@@ -157,7 +158,7 @@ class ChainGAN(DataModel):
         return self.learner.standardise(self.examples(batch))
 
     def _fakes(self, real: tf.Tensor, seed: Seed) -> tuple[tf.Tensor, tf.Tensor]:
-        """The two kinds of fake in Equation 3, then chains from the pool. Also their `code_error`."""
+        """The two kinds of fake in Equation 3, then chains from the pool. Also a step's `dependence`."""
         config = self.config
         start_seed, data_seed, step_seed = noise.split(seed, 3)
         perturbation = config.data_noise_sd * noise.normal(
@@ -174,16 +175,17 @@ class ChainGAN(DataModel):
             *spread_steps(config.data_rows, config.data_steps),
             *spread_steps(config.pool_rows, config.data_steps),
         ]
-        taken: list[Step] = []
+        coded: list[tuple[tf.Tensor, tf.Tensor]] = []
 
         def kernel(x: tf.Tensor, seed: Seed) -> tuple[tf.Tensor, Info]:
-            taken.append(self.learner.step(damped(x, config.feedback), seed, training=True))
-            return taken[-1].state, Info()
+            moved, code = self.learner.step(damped(x, config.feedback), seed, training=True)
+            coded.append((x, code))
+            return moved, Info()
 
         steps = [1] * len(steps) if config.one_shot else steps
         fake = rollout(kernel, tf.concat(starts, 0), steps, noise.row_seeds(step_seed, len(steps)))
-        _, codes, noisy_codes = zip(*taken, strict=True)
-        return fake, code_error(noisy_codes, codes, config.noise_sd)
+        limited = config.dependence_limit and not config.one_shot
+        return fake, dependence(*coded[0]) if limited else tf.zeros(())
 
     def _refill_pool(self, fake: tf.Tensor) -> None:
         """The chains that have just moved go to the back of the queue."""
@@ -224,11 +226,13 @@ class ChainGAN(DataModel):
         unscale = 1 / (scale * self.distribute_strategy.num_replicas_in_sync)
         with tf.GradientTape() as tape:
             with batch_statistics() as measured:
-                fake, error = self._fakes(real, fake_seed)
+                fake, memory = self._fakes(real, fake_seed)
             terms = self._objective(real, fake, objective_seed)
             # The critic flattens as the samples improve, and a fixed weight would then drown it out.
             steepness = tf.stop_gradient(config.penalty_slope + tf.sqrt(terms.penalty))
-            loss = scale * (terms.critic_loss - config.resemblance * steepness * error)
+            # Pushed to zero, the code would follow only the decoder's flaws, and the classes lose balance.
+            excess = tf.nn.relu(memory - config.dependence_limit)
+            loss = scale * (terms.critic_loss - _DEPENDENCE_WEIGHT * steepness * excess)
         weights: list[Any] = [
             self.learner.trainable_variables if operator_too else [],
             self.critic.trainable_variables,

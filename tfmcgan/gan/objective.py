@@ -49,16 +49,21 @@ def _norms(x: tf.Tensor) -> tf.Tensor:
     return tf.sqrt(tf.reduce_sum(x**2, list(range(1, len(x.shape)))) + 1e-12)
 
 
-def code_error(decoded: Sequence[tf.Tensor], encoded: Sequence[tf.Tensor], noise_sd: float) -> tf.Tensor:
-    """The squared error with which the encoder recovers the code that each state was decoded from.
+def dependence(states: tf.Tensor, codes: tf.Tensor) -> tf.Tensor:
+    """How alike the codes of alike states are: HSIC (Gretton et al. 2005, Equation 9) with linear kernels.
 
-    Equation 3 is as content with a step that scrambles the data as with one that varies it. This cost
-    chooses the second. Each list has an entry for each step, with rows as `rollout` passes them.
+    It is large when the code follows the states' leading principal components, which a slow chain keeps.
+    Each row's product with itself is left out as bias. Neither argument's scale matters.
     """
-    scale = (1 + noise_sd**2) ** -0.5
-    pairs = zip(decoded, encoded[1:], strict=False)
-    errors = [after - scale * tf.stop_gradient(before[: after.shape[0]]) for before, after in pairs]
-    return tf.reduce_mean(_norms(tf.concat(errors, 0)) ** 2) if errors else tf.zeros(())
+
+    def products(x: tf.Tensor) -> tf.Tensor:
+        x = tf.reshape(x, [x.shape[0], -1])
+        x -= tf.reduce_mean(x, 0)
+        return tf.matmul(x, x, transpose_b=True) * (1 - tf.eye(x.shape[0]))
+
+    alike = tf.stop_gradient(products(states))
+    scale = tf.sqrt(tf.reduce_mean(alike**2)) * tf.reduce_mean(tf.math.reduce_variance(codes, 0))
+    return tf.reduce_mean(alike * products(codes)) / (scale + 1e-12)
 
 
 def gradient_penalty(critic: Score, real: tf.Tensor, fake: tf.Tensor, seed: Seed, slope: float) -> tf.Tensor:

@@ -24,7 +24,6 @@ class Step(NamedTuple):
     state: tf.Tensor
     code: tf.Tensor
     """The encoder's first output."""
-    noisy_code: tf.Tensor
 
 
 def output_of(network: Any, name: str, inputs: Any) -> Any:
@@ -93,7 +92,7 @@ class Operator(keras.Model):
         return x if self.is_image else x * self.sd + self.mean
 
     def step(self, x: tf.Tensor, seed: Seed, training: bool = False) -> Step:
-        """One step in the networks' units, with the codes that it went through."""
+        """One step in the networks' units, with the code that it went through."""
         structure = self.encoder(x, training=training)
         codes = [tf.cast(code, tf.float32) for code in keras.tree.flatten(structure)]
         noisy = []
@@ -104,7 +103,7 @@ class Operator(keras.Model):
             noisy.append(drawn if self.config.one_shot else code + drawn)
         moved = self.decoder(keras.tree.pack_sequence_as(structure, noisy), training=training)
         moved = tf.cast(moved, tf.float32)
-        return Step(moved if self.is_image else tf.where(self.sd > 0, moved, 0.0), codes[0], noisy[0])
+        return Step(moved if self.is_image else tf.where(self.sd > 0, moved, 0.0), codes[0])
 
     def move(self, x: tf.Tensor, seed: Seed) -> tuple[tf.Tensor, Info]:
         """The kernel in the networks' units."""

@@ -24,7 +24,7 @@ from tfmcgan.vi.summary import standard_error
 from tfmcgan.vi.training import BoundModel
 from tfmcgan.vi.transitions import HamiltonianTransition
 
-_PIXELS_AT_ONCE = 200_000
+_PIXELS_AT_ONCE, _MOST_ROWS = 200_000, 250
 _LONGEST_MOVE = 4
 """Leapfrog steps. Further ones gain more as a new move, with its own momentum and reverse models."""
 
@@ -198,6 +198,15 @@ class HamiltonianVAE(BoundModel, DataModel):
     def _compiled_log_weights(self) -> Any:
         return tf.function(self.log_weights, jit_compile=self._suits_xla, autograph=False)
 
+    def _block_log_weights(self, data: Data, block: np.ndarray, samples: int, rows: int) -> np.ndarray:
+        """[samples, images]. Rows that the images leave free run further chains of theirs."""
+        indices, copies = np.resize(block, rows), rows // len(block)
+        encoded, copy = self.encode_for_test(data.take(indices), indices), np.arange(rows) // len(block)
+        calls = [
+            self._compiled_log_weights(encoded, indices, first + copy) for first in range(0, samples, copies)
+        ]
+        return np.array(calls, np.float64)[:, : copies * len(block)].reshape(-1, len(block))[:samples]
+
     def test_report(
         self,
         data: Data,
@@ -215,16 +224,11 @@ class HamiltonianVAE(BoundModel, DataModel):
         if tuple(data.shape) != self.shape:
             raise UserError(f"the model takes images of shape {self.shape}, not {tuple(data.shape)}")
         chosen = np.arange(total) * len(data) // total
-        rows = math.ceil(total / math.ceil(total * math.prod(self.shape) / _PIXELS_AT_ONCE))
+        # Every call has this many rows, so that no count of images needs a program of its own.
+        rows = int(np.clip(_PIXELS_AT_ONCE // math.prod(self.shape), 1, _MOST_ROWS))
         bounds, evidences = [], []
         for first in range(0, total, rows):
-            # The last block is filled up, so that it needs no program of its own.
-            indices = np.resize(chosen[first : first + rows], rows)
-            encoded = self.encode_for_test(data.take(indices), indices)
-            block = [
-                self._compiled_log_weights(encoded, indices, tf.constant(each)) for each in range(samples)
-            ]
-            log_weights = np.array(block, np.float64)[:, : total - first]
+            log_weights = self._block_log_weights(data, chosen[first : first + rows], samples, rows)
             bounds.append(log_weights.mean(0))
             evidences.append(logsumexp(log_weights, 0) - math.log(samples))
             if progress:
