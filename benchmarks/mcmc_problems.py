@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfmcgan.exact.diagnostics import arviz
-from tfmcgan.problems import PROBLEMS, Mixture, logistic_regression
+from tfmcgan.problems import PROBLEMS, LogProb, Mixture
 
 POSTERIORS = ("german", "heart", "ionosphere", "sonar")
 MULTIMODAL = ("mog2", "mog6", "ring5", "uneven_mixture")
@@ -33,6 +33,26 @@ class Case(NamedTuple):
         errors = np.hypot([arviz().mcse(value) for value in values], self.truth_error)
         with np.errstate(divide="ignore"):
             return float(np.max(np.abs(values.mean((1, 2)) - self.truth) / errors))
+
+
+def logistic_regression(features: np.ndarray, labels: np.ndarray) -> LogProb:
+    """The joint density of 0/1 `labels` and N(0, I) weights: one for each feature, then an intercept.
+
+    Each feature is standardised first, and a constant one becomes zero.
+    """
+    columns = np.asarray(features, float)
+    sds = columns.std(0)
+    standard = (columns - columns.mean(0)) / np.where(sds > 0, sds, 1)
+    design = np.column_stack([standard, np.ones(len(columns))])
+    signed = (2 * np.asarray(labels, float) - 1) * design.T
+
+    def log_prob(weights: Any) -> Any:
+        import tensorflow as tf
+
+        prior = -(tf.reduce_sum(tf.square(weights), -1) + len(signed) * math.log(2 * math.pi)) / 2
+        return prior + tf.reduce_sum(tf.math.log_sigmoid(tf.matmul(weights, signed)), -1)
+
+    return log_prob
 
 
 def _moments(name: str, log_prob: Any, mean: Any, variance: Any, **rest: Any) -> Case:

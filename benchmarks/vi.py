@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from mcmc_problems import logistic_regression
 
 from tfmcgan.cli.startup import start_tensorflow
-from tfmcgan.problems import logistic_regression
 
 RUNS = 20_000
 

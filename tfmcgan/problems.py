@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -109,26 +108,6 @@ def funnel(x: tf.Tensor) -> tf.Tensor:
     log_variance, rest = x[:, 0], x[:, 1:]
     squared = tf.reduce_sum(tf.square(rest), -1)
     return -(log_variance**2) / 18 - (squared * tf.exp(-log_variance) + rest.shape[1] * log_variance) / 2
-
-
-def logistic_regression(features: ArrayLike, labels: ArrayLike) -> LogProb:
-    """The joint density of 0/1 `labels` and N(0, I) weights: one for each feature, then an intercept.
-
-    Each feature is standardised first, and a constant one becomes zero.
-    """
-    columns = np.asarray(features, float)
-    sds = columns.std(0)
-    standard = (columns - columns.mean(0)) / np.where(sds > 0, sds, 1)
-    design = np.column_stack([standard, np.ones(len(columns))])
-    signed = (2 * np.asarray(labels, float) - 1) * design.T
-
-    def log_prob(weights: tf.Tensor) -> tf.Tensor:
-        import tensorflow as tf
-
-        prior = -(tf.reduce_sum(tf.square(weights), -1) + len(signed) * math.log(2 * math.pi)) / 2
-        return prior + tf.reduce_sum(tf.math.log_sigmoid(tf.matmul(weights, signed)), -1)
-
-    return log_prob
 
 
 _UNEVEN = Mixture(
