@@ -28,6 +28,8 @@ DOCS = Path(__file__).parent.parent / "docs"
 SHIPPED = ("mlp", "conv", "dcgan")
 USUAL = ChainConfig()
 FAKES = USUAL.noise_rows + USUAL.data_rows + USUAL.pool_rows
+# Without the pool, only longer rollouts show the critic what a chain becomes.
+NO_POOL = {"pool_rows": 0, "noise_steps": 4, "data_steps": 2}
 # For each table, its rows: a label, the settings that differ from the defaults, and the number of seeds.
 STUDIES = {
     "one-shot": [
@@ -40,10 +42,10 @@ STUDIES = {
         ("from π⁰, from data and continued", {}, 3),
         (
             "from π⁰ and from data (Equation 3)",
-            {"noise_rows": FAKES // 2, "data_rows": FAKES // 2, "pool_rows": 0},
+            {"noise_rows": FAKES // 2, "data_rows": FAKES // 2, **NO_POOL},
             1,
         ),
-        ("from π⁰ alone", {"noise_rows": FAKES, "data_rows": 0, "pool_rows": 0}, 1),
+        ("from π⁰ alone", {"noise_rows": FAKES, "data_rows": 0, **NO_POOL}, 1),
     ],
     "settings": [
         (f"noise sd {USUAL.noise_sd:g}, t̄ = {USUAL.noise_steps}, t̂ = {USUAL.data_steps}", {}, 3),
